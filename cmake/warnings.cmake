@@ -1,0 +1,7 @@
+option(ARMDYNO_WERROR "Treat compiler warnings in our code as errors" ON)
+
+function(enable_warnings target)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                                           $<$<BOOL:${ARMDYNO_WERROR}>:-Werror>)
+endfunction()

@@ -1,0 +1,63 @@
+# Stock llama.cpp for one toolchain: a static runner and llama-server per CPU variant and, for this
+# machine, the shared libraries that the host program loads and llama.cpp's own tools as peers.
+cmake_minimum_required(VERSION 3.25)
+project(armdyno_engine C CXX ASM)
+
+cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH repository)
+set(ARMDYNO_LLAMA_DIR "${repository}/build/deps/llama.cpp" CACHE PATH "A llama.cpp checkout")
+set(ARMDYNO_KLEIDIAI_DIR "${repository}/build/deps/kleidiai" CACHE PATH "KleidiAI's source")
+include("${repository}/cmake/warnings.cmake")
+
+if(NOT EXISTS "${ARMDYNO_LLAMA_DIR}/.git")
+  set(LLAMA_BUILD_COMMIT 0c1e57098)
+  set(LLAMA_BUILD_NUMBER 0)
+endif()
+
+set(on_host ON)
+if(CMAKE_CROSSCOMPILING)
+  set(on_host OFF)
+endif()
+foreach(option BUILD_SHARED_LIBS GGML_BACKEND_DL)
+  set(${option} ${on_host} CACHE BOOL "" FORCE)
+endforeach()
+foreach(option LLAMA_BUILD_COMMON LLAMA_BUILD_TOOLS LLAMA_BUILD_SERVER)
+  set(${option} ON CACHE BOOL "" FORCE)
+endforeach()
+# Upstream's own ggml-cpu stays the plain variant; variants.cmake derives the others from it.
+foreach(option GGML_NATIVE GGML_OPENMP GGML_CCACHE GGML_SSE42 GGML_AVX GGML_AVX2 GGML_BMI2 GGML_FMA GGML_F16C
+               LLAMA_BUILD_UI LLAMA_USE_PREBUILT_UI LLAMA_OPENSSL LLAMA_SUBPROCESS LLAMA_ALL_WARNINGS)
+  set(${option} OFF CACHE BOOL "" FORCE)
+endforeach()
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN")
+add_subdirectory("${ARMDYNO_LLAMA_DIR}" llama.cpp EXCLUDE_FROM_ALL SYSTEM)
+
+# Nothing in these runs per token, and -O1 halves their build time.
+set(server_parts llama-server llama-server-impl server-context llama-ui cpp-httplib mtmd vendor-hash
+                 llama-common llama-common-base)
+foreach(part IN LISTS server_parts)
+  target_compile_options(${part} PRIVATE -O1)
+endforeach()
+
+include(variants.cmake)
+add_subdirectory("${repository}/runner" runner)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  include(kleidiai.cmake)
+  add_variant(arm64-plain FLAGS -march=armv8-a)
+  add_variant(arm64-dotprod FLAGS -march=armv8.2-a+dotprod+fp16)
+  add_variant(arm64-i8mm FLAGS -march=armv8.2-a+dotprod+fp16+i8mm)
+  add_kleidiai_variant(arm64-dotprod)
+  add_kleidiai_variant(arm64-i8mm)
+else()
+  add_variant(x86-plain)
+  add_x86_variant(x86-avx2 SSE42 AVX F16C FMA AVX2 BMI2)
+  add_x86_variant(x86-avx512 SSE42 AVX F16C FMA AVX2 BMI2 AVX512 AVX512_VNNI)
+endif()
+
+if(on_host)
+  add_custom_target(peers ALL DEPENDS llama-bench llama-perplexity llama-quantize llama-imatrix llama-tokenize)
+  install(TARGETS llama ggml ggml-base ggml-cpu LIBRARY DESTINATION lib/armdyno)
+  file(CONFIGURE OUTPUT llama-version.txt CONTENT "${LLAMA_BUILD_COMMIT}")
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/llama-version.txt" DESTINATION lib/armdyno)
+endif()
