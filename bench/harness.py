@@ -1,0 +1,63 @@
+"""What every benchmark shares: timing whole processes in turn, and printing tables."""
+
+import os
+import platform
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Timing:
+    wall_s: float
+    cpu_s: float
+    peak_rss_bytes: int
+
+
+def time_command(argv: Sequence[object], env: Mapping[str, object] | None = None, expect: int = 0) -> Timing:
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [str(word) for word in argv],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != expect:
+            output.seek(0)
+            raise SystemExit(
+                f"{argv} exited with {process.returncode}\n{output.read()[-3000:].decode(errors='replace')}"
+            )
+    return Timing(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+def medians_in_turn(contenders: Sequence[Callable[[], float]], rounds: int = 3) -> list[float]:
+    """Each contender's median figure, taken in turn so that drift in the machine hits them alike."""
+    figures = [[contender() for contender in contenders] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*figures, strict=True)]
+
+
+def outcome(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"^model name\s*: (.*)$", info, re.MULTILINE)
+    vectors = ", AVX-512" if " avx512f " in info else ""
+    return f"{name[1] if name else platform.machine()}, {os.cpu_count()} cores{vectors}"
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print(f"\n{title} ({cpu_name()})\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(str(cell) for cell in row) + " |", flush=True)

@@ -1,0 +1,1 @@
+add_module(chat armdyno_measure)

@@ -1,0 +1,1 @@
+add_module(device armdyno_util)

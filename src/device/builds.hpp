@@ -1,0 +1,33 @@
+#pragma once
+
+#include "device/facts.hpp"
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace armdyno {
+
+// One compiled variant of stock llama.cpp: arm64-plain, arm64-dotprod, arm64-dotprod-kleidiai, arm64-i8mm,
+// arm64-i8mm-kleidiai, x86-plain, x86-avx2 or x86-avx512.
+struct Build {
+  std::string name;
+  std::string arch;
+  std::vector<std::string> features; // what the CPU must have
+  bool kleidiai = false;
+  std::string base;                       // the build that this one adds one thing to; empty for plain ones
+  std::vector<std::string> cmake_options; // what gives the same build of llama.cpp, such as "GGML_NATIVE=OFF"
+
+  std::filesystem::path runner() const; // on this machine, under engine_dir()
+  std::filesystem::path server() const;
+};
+
+const std::vector<Build>& all_builds();
+// Throws InputError for an unknown name.
+const Build& find_build(std::string_view name);
+// Throws InputError, listing the usable ones, unless the device can run it.
+const Build& usable_build(const DeviceFacts& facts, std::string_view name);
+// The usable build with the most instructions and no KleidiAI.
+const Build& widest_build(const DeviceFacts& facts);
+
+} // namespace armdyno

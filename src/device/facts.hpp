@@ -1,0 +1,43 @@
+#pragma once
+
+#include "util/json_fwd.hpp"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace armdyno {
+
+struct Cluster {
+  std::vector<int> cpus;
+  std::string core; // such as "Cortex-A76"; empty if unknown
+  std::optional<int> max_khz;
+  std::optional<int> capacity;
+};
+ARMDYNO_DECLARE_JSON(Cluster);
+
+struct DeviceFacts {
+  std::string serial;
+  std::string name; // the phone's model, or this machine's CPU
+  std::string soc;
+  std::string arch; // "arm64", "arm" (32-bit) or "x86_64"
+  bool android = false;
+  bool emulated = false; // its programs run under an emulator, so timings are not speeds
+  // As the kernel lists them for every core: dotprod, fp16, i8mm, bf16, sve, sve2, sme, sme2; avx2, avx512.
+  std::vector<std::string> features;
+  std::vector<Cluster> clusters; // slowest first
+  std::vector<int> usable_cpus;  // online, and allowed to our programs
+  std::optional<uint64_t> total_memory_bytes;
+  std::optional<uint64_t> free_memory_bytes; // MemAvailable
+  std::optional<uint64_t> free_storage_bytes;
+  std::vector<std::string> builds; // those that it can run, plain first and each after the one it builds on
+
+  bool has(std::string_view feature) const;
+};
+ARMDYNO_DECLARE_JSON(DeviceFacts);
+
+// As in "Galaxy A16 (2x A76 + 6x A55, dotprod, 4.2 GB free)".
+std::string describe(const DeviceFacts& facts);
+
+} // namespace armdyno

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "device/device.hpp"
+
+#include <memory>
+
+namespace armdyno {
+
+// Sole use of a device for measuring. Construction waits for any other armdyno run on it, from any computer, and
+// keeps a phone awake. Every change is put back when the lease ends, or failing that on the next connection.
+class DeviceLease {
+public:
+  explicit DeviceLease(Device device);
+  ~DeviceLease();
+
+  // Saves the script `undo` on the device, then runs the script `apply`. Returns whether that succeeded.
+  bool change(const std::string& apply, const std::string& undo);
+
+private:
+  struct Held;
+  std::unique_ptr<Held> m_held;
+};
+
+} // namespace armdyno

@@ -1,0 +1,1 @@
+add_module(doctor armdyno_measure)

@@ -1,0 +1,1 @@
+add_module(measure armdyno_quantize armdyno_device)

@@ -1,0 +1,1 @@
+add_module(model armdyno_util llama)

@@ -1,0 +1,1 @@
+add_module(quantize armdyno_model)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "quantize/calibrated.hpp"
+#include "quantize/quality.hpp"
+
+namespace armdyno {
+
+// One matrix product that a recipe could contain.
+struct Kernel {
+  ggml_type type = GGML_TYPE_Q4_0;
+  int64_t columns = 0;
+  int64_t rows = 0;
+
+  auto operator<=>(const Kernel&) const = default;
+};
+
+// Microseconds that it adds to each token on a device.
+struct KernelTime {
+  double decode_us = 0;
+  double prefill_us = 0;
+};
+
+using KernelTimes = std::map<Kernel, KernelTime>;
+
+// What a recipe should minimize: the time of this many tokens of each kind or, with both zero, its bytes.
+struct RecipeGoal {
+  double prefill_tokens = 256;
+  double decode_tokens = 128;
+};
+
+// Every kernel that quantize_within_budget() needs a time for.
+std::vector<Kernel> candidate_kernels(const SourceModel& model);
+
+struct BudgetedFile {
+  CalibratedFile file;
+  Recipe recipe;
+  Quality quality; // of the finished file; over the budget only if no recipe meets it
+};
+
+// The fastest file whose KL on held-out text is within `max_kl`: chooses types, quantizes, checks, and repairs.
+BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, const KernelTimes& times,
+                                    const RecipeGoal& goal, const std::vector<Prompt>& user_prompts, uint32_t seed = 1);
+
+} // namespace armdyno

@@ -1,0 +1,1 @@
+add_module(report armdyno_measure)

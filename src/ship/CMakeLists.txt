@@ -1,0 +1,1 @@
+add_module(ship armdyno_measure)

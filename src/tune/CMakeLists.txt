@@ -1,0 +1,1 @@
+add_module(tune armdyno_measure)

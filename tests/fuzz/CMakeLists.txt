@@ -1,0 +1,10 @@
+# One libFuzzer program per file named fuzz_<folder>_*.cpp, linked with that folder of src/.
+file(GLOB sources CONFIGURE_DEPENDS fuzz_*.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  string(REGEX REPLACE "fuzz_([a-z]+)_.*" "\\1" module ${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE armdyno_${module})
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  enable_warnings(${name})
+endforeach()

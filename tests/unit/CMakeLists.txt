@@ -1,0 +1,22 @@
+# One program per folder of src/, from the files named test_<folder>_*.cpp.
+find_package(GTest REQUIRED)
+find_library(rapidcheck rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_custom_target(unit-tests)
+foreach(module util device model quantize measure tune doctor report ship chat)
+  file(GLOB sources CONFIGURE_DEPENDS test_${module}_*.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(unit-${module} EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(unit-${module} PRIVATE armdyno_${module} GTest::gtest_main GTest::gmock ${rapidcheck})
+  target_include_directories(unit-${module} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_compile_options(unit-${module} PRIVATE -O0)
+  enable_warnings(unit-${module})
+  # Beside the program, so that both find the engine the same way.
+  set_target_properties(unit-${module} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/build/tests")
+  gtest_discover_tests(unit-${module} DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+                       PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+  add_dependencies(unit-tests unit-${module})
+endforeach()
