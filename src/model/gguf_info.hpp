@@ -37,6 +37,9 @@ struct GgufInfo {
   uint64_t weights_per_token() const;
 };
 
+class GgufHeader;
+GgufInfo describe_gguf(const GgufHeader& header);
+
 // Reads the header alone. A damaged or cut-short file is an InputError.
 GgufInfo read_gguf_info(const std::filesystem::path& path);
 

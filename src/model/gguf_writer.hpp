@@ -24,8 +24,14 @@ public:
   void commit();
 
 private:
+  void write_header();
+  void pad_finished_tensors();
+
   AtomicFile m_file;
   gguf_context_ptr m_metadata;
+  bool m_header_written = false;
+  int64_t m_tensor = 0;
+  uint64_t m_tensor_bytes_written = 0;
 };
 
 } // namespace armdyno

@@ -24,10 +24,15 @@ void keep_errors(ggml_log_level level, const char* text, void* /*user*/) {
 
 } // namespace
 
+void capture_llama_log() {
+  static std::once_flag once;
+  std::call_once(once, [] { llama_log_set(keep_errors, nullptr); });
+}
+
 void init_llama() {
   static std::once_flag once;
   std::call_once(once, [] {
-    llama_log_set(keep_errors, nullptr);
+    capture_llama_log();
     ggml_backend_load_all_from_path(engine_dir().c_str());
     if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU) == nullptr) {
       throw SystemError("no CPU backend of llama.cpp is in " + engine_dir().string(),

@@ -12,6 +12,8 @@ using Tokens = std::vector<llama_token>;
 
 // Loads the best CPU backend for this machine and keeps llama.cpp's log off the terminal. Safe to repeat.
 void init_llama();
+// The second of those alone, for code that only reads GGUF headers.
+void capture_llama_log();
 // The errors that llama.cpp has logged since this was last called.
 std::string take_llama_errors();
 
