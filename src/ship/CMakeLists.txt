@@ -1,1 +1,7 @@
 add_module(ship armdyno_measure)
+embed_file(ship k_ship_header templates/armdyno_settings.h)
+embed_file(ship k_ship_cmake templates/armdyno.cmake)
+embed_file(ship k_ship_gradle templates/armdyno.gradle)
+embed_file(ship k_ship_llama_rn templates/llama-rn-options.js)
+embed_file(ship k_ship_script templates/serve.sh)
+embed_file(ship k_ship_readme templates/README.md)

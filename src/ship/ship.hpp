@@ -4,7 +4,8 @@
 
 namespace armdyno {
 
-// Writes the ship/ folder of a run that has a recommendation, for the run's runtime.
+// Writes the ship/ folder of a run that has a recommendation. It holds the files for every runtime, and its
+// README gives the steps for the run's own.
 void write_ship_folder(const SavedRun& saved);
 
 } // namespace armdyno

@@ -1,0 +1,66 @@
+#include "ship/profile.hpp"
+
+#include "util/error.hpp"
+#include "util/text.hpp"
+
+#include <algorithm>
+
+namespace armdyno {
+
+std::string ShipProfile::topology() const {
+  std::vector<std::string> clocks;
+  for (const auto& cluster : facts.clusters) {
+    for (const int cpu : cluster.cpus) {
+      clocks.resize(std::max<size_t>(clocks.size(), cpu + 1), "0");
+      clocks[cpu] = std::to_string(cluster.max_khz.value_or(0));
+    }
+  }
+  return join(clocks, " ");
+}
+
+std::string ShipProfile::android_variant() const {
+  if (!facts.android || build.arch != "arm64") {
+    return {};
+  }
+  const auto needs = [&](const char* feature) { return std::ranges::count(build.features, feature) > 0; };
+  return needs("i8mm") ? "android_armv8.6_1" : needs("dotprod") ? "android_armv8.2_2" : "android_armv8.0_1";
+}
+
+std::vector<std::string> ShipProfile::beyond_llama_rn() const {
+  std::vector<std::string> ignored;
+  if (settings.batch_threads != settings.threads) {
+    ignored.emplace_back("prefill threads");
+  }
+  if (!settings.cpus.empty() || !settings.batch_cpus.empty()) {
+    ignored.emplace_back("cores");
+  }
+  if (build.kleidiai) {
+    ignored.emplace_back("KleidiAI");
+  }
+  return ignored;
+}
+
+std::vector<ShipProfile> ship_profiles(const SavedRun& saved) {
+  // Not recommendation_of(): `tune` writes the folder before it marks the run as finished.
+  auto picks = saved.run.recommendation ? saved.run.recommendation->devices : std::vector<DevicePick>();
+  if (picks.empty()) {
+    throw InputError(fmt::format("the run in {} recommends nothing to ship", saved.folder.string()),
+                     "Tune again with a larger --max-kl or --max-ram.");
+  }
+  std::ranges::sort(picks, {},
+                    [](auto& pick) { return std::pair(pick.peak_memory_bytes.value_or(UINT64_MAX), pick.trial); });
+  std::vector<ShipProfile> profiles;
+  profiles.reserve(picks.size());
+  for (const auto& pick : picks) {
+    profiles.push_back({saved.run.device(pick.serial).facts, find_build(pick.build), pick.settings});
+  }
+  return profiles;
+}
+
+bool app_uses_kleidiai(const std::vector<ShipProfile>& profiles) {
+  const auto phones = std::ranges::count_if(profiles, [](auto& each) { return each.facts.android; });
+  return phones > 0 && phones == std::ranges::count_if(
+                                     profiles, [](auto& each) { return each.facts.android && each.build.kleidiai; });
+}
+
+} // namespace armdyno

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "device/builds.hpp"
+#include "measure/run.hpp"
+
+namespace armdyno {
+
+// One measured device, as an app can recognize it and set it up.
+struct ShipProfile {
+  DeviceFacts facts;
+  Build build;
+  Settings settings;
+
+  // Each CPU's top clock in kHz, or 0 if unknown, with spaces between.
+  std::string topology() const;
+  // Which of llama.cpp's Android CPU libraries has the build's instructions; empty for other systems.
+  std::string android_variant() const;
+  // The tuned settings that llama.rn has no option for.
+  std::vector<std::string> beyond_llama_rn() const;
+};
+
+// The least memory first: devices that were never measured start from that one. Never empty.
+std::vector<ShipProfile> ship_profiles(const SavedRun& saved);
+
+// An app has one build. KleidiAI changes quality, so it is on only if every phone was measured with it.
+bool app_uses_kleidiai(const std::vector<ShipProfile>& profiles);
+
+} // namespace armdyno

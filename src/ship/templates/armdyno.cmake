@@ -1,0 +1,51 @@
+# Builds llama.cpp as armdyno measured it, optimized whatever the parent project's build type is.
+# In place of add_subdirectory(path/to/llama.cpp):
+#
+#   include(path/to/ship/armdyno.cmake)
+#   armdyno_add_llama(path/to/llama.cpp)
+#   target_link_libraries(your_target PRIVATE armdyno::llama)   # libllama and armdyno_settings.h
+include_guard(GLOBAL)
+
+add_library(armdyno_llama INTERFACE)
+add_library(armdyno::llama ALIAS armdyno_llama)
+target_include_directories(armdyno_llama INTERFACE "${CMAKE_CURRENT_LIST_DIR}")
+
+# The last -O on a command wins, and a target's options come after those of the build type and the parent.
+function(armdyno_optimize folder)
+  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(NOT type MATCHES "INTERFACE_LIBRARY|UTILITY")
+      target_compile_options(${target} PRIVATE "SHELL:-O3 -DNDEBUG")
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    armdyno_optimize("${child}")
+  endforeach()
+endfunction()
+
+function(armdyno_add_llama source)
+  if(TARGET llama)
+    message(FATAL_ERROR "llama.cpp was already added. Call armdyno_add_llama() in place of that add_subdirectory().")
+  endif()
+  set(GGML_OPENMP OFF)
+  set(GGML_LLAMAFILE ON)
+  set(GGML_CPU_REPACK ON)
+  set(GGML_CPU_KLEIDIAI OFF)
+  if(ANDROID)
+    # One library for each CPU variant, chosen at run time. A single -march would crash older phones.
+    set(GGML_NATIVE OFF)
+    set(GGML_CPU_ARM_ARCH "")
+    set(BUILD_SHARED_LIBS ON)
+    set(GGML_BACKEND_DL ON)
+    set(GGML_CPU_ALL_VARIANTS ON)
+    if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+      set(GGML_CPU_KLEIDIAI @KLEIDIAI@)
+    endif()
+@COMPUTER@  endif()
+  get_filename_component(source "${source}" ABSOLUTE)
+  add_subdirectory("${source}" llama.cpp)
+  armdyno_optimize("${source}")
+  target_link_libraries(armdyno_llama INTERFACE llama)
+endfunction()

@@ -1,0 +1,19 @@
+// llama.rn options for model.gguf, written by armdyno.
+//
+//   import { Platform } from 'react-native'
+//   import { initLlama } from 'llama.rn'
+//   import { optionsFor } from './llama-rn-options'
+//
+//   const context = await initLlama({ model: path, ...optionsFor(Platform.constants.Model) })
+
+export const model = { name: @MODEL@, sha256: @SHA256@, bytes: @BYTES@ }
+
+// The least memory first. `ignored` lists tuned settings that llama.rn cannot take: with any, expect another speed.
+export const measured = [
+@PROFILES@]
+
+// JavaScript cannot see the cores, so phones are known by name. Others get the leanest options on two threads.
+export function optionsFor(phoneModel) {
+  const match = measured.find((phone) => phone.name === phoneModel)
+  return match ? { ...match.options } : { ...measured[0].options, n_threads: 2 }
+}
