@@ -1,1 +1,3 @@
 add_module(report armdyno_measure)
+embed_file(report k_report_style page/style.css)
+embed_file(report k_report_script page/script.js)

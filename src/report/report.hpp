@@ -7,7 +7,23 @@ namespace armdyno {
 // What `tune` prints at its end.
 std::string terminal_summary(const SavedRun& saved);
 
-// Writes report.md and index.html for these runs into `folder`.
+// One line for each model and device.
+std::string terminal_overview(const std::vector<SavedRun>& runs);
+
+// What `bench` prints: one line for each trial, in the order given.
+std::string trials_table(const std::vector<Trial>& trials);
+
+// Rows in aligned columns; a heading is simply the first row. `alignment` has an 'l' or an 'r' for each column,
+// and columns past its end are aligned left.
+std::string terminal_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment = {});
+
+constexpr const char* k_page_name = "index.html";
+constexpr const char* k_markdown_name = "report.md";
+
+// Throws InputError if `folder` holds a report.md or an index.html that armdyno did not write.
+void check_report_folder(const std::filesystem::path& folder);
+
+// Writes report.md and index.html for these runs into `folder`, after that check.
 void write_reports(const std::vector<SavedRun>& runs, const std::filesystem::path& folder);
 
 } // namespace armdyno

@@ -1,0 +1,124 @@
+#include "device/builds.hpp"
+#include "report/sections.hpp"
+#include "report/wording.hpp"
+#include "util/text.hpp"
+#include "util/units.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace armdyno::report {
+namespace {
+
+// Splits "470 MB" into its value and unit.
+Figure figure_of(std::string label, const Cell& cell, std::string detail = {}) {
+  const auto parts = split(cell.text, ' ');
+  return {std::move(label), std::string(parts[0]), std::string(parts.size() > 1 ? parts[1] : ""), std::move(detail)};
+}
+
+Figure speed_figure(std::string label, std::optional<double> burst, const std::optional<Interval>& interval,
+                    std::optional<double> sustained, std::optional<double> sustained_s) {
+  Figure figure{std::move(label)};
+  if (burst) {
+    figure.value = number(*burst);
+    figure.unit = join_present({margin(*burst, interval), "tok/s"}, " ");
+  }
+  if (sustained && sustained_s) {
+    figure.detail = fmt::format("{} after {}", number(*sustained), format_duration(Seconds(*sustained_s)));
+  }
+  return figure;
+}
+
+std::vector<Figure> file_figures(const Standings& standings, const ModelFile& file) {
+  const auto kl = standings.kl(*standings.winner);
+  const std::string kind = file.method == "stock" ? "stock " + file.name : file.method;
+  std::vector<Figure> figures{
+      figure_of("size", bytes_cell(file.bytes), kind),
+      figure_of("KL", kl_cell(kl), kl ? fmt::format("budget {:g}", standings.run.max_kl) : "quality unmeasured")};
+  if (file.quality) {
+    figures.push_back({"same next token", percent(file.quality->top_token_agreement)});
+  }
+  return figures;
+}
+
+std::vector<Figure> device_figures(const Standings& standings) {
+  const Trial& trial = *standings.winner;
+  std::vector<Figure> figures{{"speed", "", "", "emulated"}};
+  if (standings.timed()) {
+    figures = {speed_figure("decode", trial.decode_tok_s, trial.decode_interval_tok_s, trial.sustained_decode_tok_s,
+                            trial.sustained_s),
+               speed_figure("prefill", trial.prefill_tok_s, trial.prefill_interval_tok_s, trial.sustained_prefill_tok_s,
+                            trial.sustained_s),
+               figure_of("first token", milliseconds_cell(trial.first_token_ms))};
+  }
+  figures.push_back(
+      figure_of("memory", bytes_cell(trial.peak_memory_bytes), fmt::format("context {}", trial.settings.ctx)));
+  return figures;
+}
+
+std::string basis(const Standings& standings) {
+  if (!standings.timed()) {
+    return standings.name() + " is emulated: its timings are not speeds, and its memory includes the emulator's.";
+  }
+  const Workload& turn = standings.run.workload;
+  return fmt::format("Measured on {}, {} tokens in and {} out.", standings.name(), turn.prompt_tokens,
+                     turn.generate_tokens);
+}
+
+std::string build_text(const std::string& name) {
+  return "Stock llama.cpp built as " + name + ".";
+}
+
+std::string against_stock(const Standings& standings, const ModelFile& file) {
+  if (file.name == k_stock_favourite) {
+    return "The pick is stock Q4_K_M itself.";
+  }
+  const Trial* stock = standings.best_of(k_stock_favourite);
+  if (stock == nullptr) {
+    return "Unknown against Q4_K_M, which has no result on this device.";
+  }
+  const auto against = [](std::string_view label, const Cell& ours, const Cell& theirs) {
+    return ours.value && theirs.value ? fmt::format("{}{} against {}", label, ours.text, theirs.text) : "";
+  };
+  const auto kl = against("KL ", kl_cell(standings.kl(*standings.winner)), kl_cell(standings.kl(*stock)));
+  const auto size = against("", bytes_cell(file.bytes), bytes_cell(standings.run.file(stock->model).bytes));
+  return fmt::format("Against stock Q4_K_M: {}.", join_present({standings.winner_against(*stock), kl, size}, "; "));
+}
+
+std::string reasons(const Standings& standings) {
+  constexpr size_t most_named = 3;
+  std::vector<std::string> tied;
+  for (const Trial* trial : standings.valid) {
+    if (standings.timed() && standings.ties_with_winner(*trial)) {
+      tied.push_back(fmt::format("{} ({})", trial->model, standings.detail(*trial)));
+    }
+  }
+  if (const size_t count = tied.size(); count > most_named) {
+    tied.resize(most_named - 1);
+    tied.push_back(counted(count - tied.size(), "other finalist"));
+  }
+  return join_present({standings.pick->rule, tied.empty() ? "" : "It is a tie with " + listed(tied) + "."}, " ");
+}
+
+} // namespace
+
+PickView view_pick(const Standings& standings) {
+  const DevicePick& pick = *standings.pick;
+  const ModelFile& file = standings.run.file(standings.run.recommendation->model);
+  std::vector<std::string> argv{"llama-server", "-m", "model.gguf"};
+  argv.insert(argv.end(), pick.llama_args.begin(), pick.llama_args.end());
+
+  std::vector<Remark> remarks{{"Build", build_text(pick.build)}, {"Why", reasons(standings)}};
+  if (file.method != "given") {
+    remarks.push_back({"Stock", against_stock(standings, file)});
+  }
+  if (standings.device.facts.android && standings.timed()) {
+    remarks.push_back({"Note", "This ran in adb shell, which has other scheduling rights than an app. To confirm it "
+                               "inside yours: armdyno doctor PACKAGE model.gguf --observed TOK_S"});
+  }
+  std::erase_if(remarks, [](const Remark& remark) { return remark.text.empty(); });
+  return {file_figures(standings, file), shell_command(argv), basis(standings), device_figures(standings), remarks};
+}
+
+} // namespace armdyno::report

@@ -1,0 +1,28 @@
+#include "report/report.hpp"
+
+#include "report/view.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/text.hpp"
+
+namespace armdyno {
+
+void check_report_folder(const fs::path& folder) {
+  constexpr size_t signed_within = 100;
+  for (const fs::path& path : {folder / k_page_name, folder / k_markdown_name}) {
+    if (fs::exists(path) && !(fs::is_regular_file(path) && fs::is_empty(path)) &&
+        !contains(MappedFile(path).bytes().substr(0, signed_within), report::k_signature)) {
+      throw InputError(fmt::format("{} is not a report of armdyno's, and would be overwritten", path.string()),
+                       "Move it away, or choose another folder with --out.");
+    }
+  }
+}
+
+void write_reports(const std::vector<SavedRun>& runs, const fs::path& folder) {
+  check_report_folder(folder);
+  const auto view = report::view_report(runs, folder);
+  write_file(folder / k_markdown_name, report::to_markdown(view));
+  write_file(folder / k_page_name, report::to_html(view));
+}
+
+} // namespace armdyno

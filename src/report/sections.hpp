@@ -1,0 +1,28 @@
+#pragma once
+
+#include "report/standings.hpp"
+
+namespace armdyno::report {
+
+// The device must have a pick.
+PickView view_pick(const Standings& standings);
+
+// Each says so in a sentence when the run holds nothing for it.
+Section tradeoff_section(const Standings& standings);
+Section shares_section(const Standings& standings);
+Section speeds_section(const Standings& standings);
+Section memory_section(const Standings& standings);
+Section sustained_section(const Standings& standings);
+Section ceilings_section(const Standings& standings);
+Section quality_section(const Run& run);
+Section recipe_section(const ModelFile& file);
+Section answers_section(const Recommendation& recommendation);
+Section trials_section(const Run& run);
+
+// The trials as `bench` shows them.
+Table bench_table(const std::vector<Trial>& trials);
+
+// The figures of bar charts that have the same bars, a column for each chart.
+Table table_of_bars(std::string subject, const std::vector<Chart>& charts);
+
+} // namespace armdyno::report

@@ -1,0 +1,121 @@
+#include "report/standings.hpp"
+
+#include "report/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+namespace armdyno::report {
+
+const Recommendation* final_recommendation(const Run& run) {
+  return run.finished && run.recommendation ? &*run.recommendation : nullptr;
+}
+
+bool is_finalist(const Trial& trial) {
+  return std::ranges::any_of(trial.samples, [](const Sample& sample) { return sample.phase == "final"; });
+}
+
+Standings::Standings(const Run& whole_run, const DeviceResult& result) : run(whole_run), device(result) {
+  if (const auto* recommendation = final_recommendation(run)) {
+    const auto found = std::ranges::find(recommendation->devices, device.facts.serial, &DevicePick::serial);
+    if (found != recommendation->devices.end()) {
+      pick = &*found;
+      winner = &run.trials[pick->trial];
+    }
+  }
+  for (const auto& trial : run.trials) {
+    if (trial.device == device.facts.serial && trial.status == "ok") {
+      valid.push_back(&trial);
+    }
+  }
+  // The fastest of many short screenings is partly luck, so a finalist always stands before them.
+  std::ranges::sort(valid, {}, [&](const Trial* trial) {
+    return std::tuple(trial != winner, !is_finalist(*trial), -pace(*trial).value_or(Pace()).value, trial);
+  });
+  std::set<std::string_view> seen;
+  std::ranges::copy_if(valid, std::back_inserter(best), [&](auto* trial) { return seen.insert(trial->model).second; });
+}
+
+std::string Standings::name() const {
+  const auto& facts = device.facts;
+  const auto is_namesake = [&](const DeviceResult& other) { return other.facts.name == facts.name; };
+  const bool needs_serial = facts.name.empty() || std::ranges::count_if(run.devices, is_namesake) > 1;
+  return join_present({facts.name, needs_serial ? facts.serial : ""}, " ");
+}
+
+const Trial* Standings::best_of(std::string_view file) const {
+  const auto found = std::ranges::find(best, file, &Trial::model);
+  return found == best.end() ? nullptr : *found;
+}
+
+std::optional<double> Standings::kl(const Trial& trial) const {
+  const auto& quality = run.file(trial.model).quality;
+  return trial.kl || !quality ? trial.kl : quality->kl;
+}
+
+bool Standings::over_kl_budget(const Trial& trial) const {
+  return kl(trial).value_or(0) > run.max_kl;
+}
+
+bool Standings::ties_with_winner(const Trial& trial) const {
+  const auto is_it = [&](size_t tied) { return &run.trials[tied] == &trial; };
+  return pick != nullptr && &trial != winner && std::ranges::any_of(pick->tied_trials, is_it);
+}
+
+Tone Standings::tone(const Trial& trial) const {
+  return &trial == winner ? Tone::pick : over_kl_budget(trial) ? Tone::bad : Tone::plain;
+}
+
+std::string Standings::detail(const Trial& trial) const {
+  const Trial& reference = valid.empty() ? trial : *valid.front();
+  return join_present({trial.build, differences(trial.settings, reference.settings),
+                       timed() && !is_finalist(trial) ? "screened" : "", over_kl_budget(trial) ? "over KL budget" : ""},
+                      ", ");
+}
+
+std::optional<Pace> Standings::pace(const Trial& trial) const {
+  if (!timed()) {
+    return {};
+  }
+  if (run.goal == "decode" && trial.decode_tok_s > 0) {
+    return Pace{*trial.decode_tok_s, trial.decode_interval_tok_s};
+  }
+  if (run.goal == "prefill" && trial.prefill_tok_s > 0) {
+    return Pace{*trial.prefill_tok_s, trial.prefill_interval_tok_s};
+  }
+  if (trial.turn_s > 0) {
+    const auto& seconds = trial.turn_interval_s;
+    const bool bounded = seconds && seconds->low > 0;
+    return Pace{60 / *trial.turn_s,
+                bounded ? std::optional(Interval{60 / seconds->high, 60 / seconds->low}) : std::nullopt};
+  }
+  return {};
+}
+
+std::string Standings::pace_unit() const {
+  return run.goal == "decode" ? "Decode tok/s" : run.goal == "prefill" ? "Prefill tok/s" : "Chat turns a minute";
+}
+
+std::string Standings::winner_against(const Trial& other) const {
+  const auto ours = winner != nullptr ? pace(*winner) : std::nullopt;
+  const auto theirs = pace(other);
+  if (!ours || !theirs) {
+    return {};
+  }
+  const std::string task = run.goal == "decode" || run.goal == "prefill" ? run.goal : "a chat turn";
+  const bool bounded = ours->interval && theirs->interval;
+  const bool overlap =
+      bounded && ours->interval->low <= theirs->interval->high && theirs->interval->low <= ours->interval->high;
+  if (ties_with_winner(other) || (overlap && is_finalist(other))) {
+    return "a tie in " + task;
+  }
+  const auto times = ratio_text({ours->value / theirs->value, {}, Verdict::faster});
+  if (!bounded || overlap) {
+    return fmt::format("about {} as fast in {} (too few samples to rule out a tie)", times, task);
+  }
+  return fmt::format("{} as fast in {}{}", times, task, is_finalist(other) ? "" : " (by screening samples)");
+}
+
+} // namespace armdyno::report

@@ -1,0 +1,137 @@
+#include "report/sections.hpp"
+#include "report/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace armdyno::report {
+namespace {
+
+// A trial, and what its run knows of it.
+struct Entry {
+  const Trial& trial;
+  std::string device;
+  bool emulated = false;
+  std::string stage;
+  Tone tone = Tone::plain;
+
+  const Trial& times() const {
+    static const Trial none;
+    return emulated ? none : trial;
+  }
+};
+
+enum class Audience { everyone, report };
+
+struct TrialColumn {
+  Column column;
+  Cell (*cell)(const Entry&);
+  Audience audience = Audience::everyone;
+};
+
+Cell other_settings(const Entry& entry) {
+  const Settings& settings = entry.trial.settings;
+  const auto text = differences(settings, {.threads = settings.threads, .batch_threads = settings.batch_threads});
+  return {text.empty() ? "defaults" : text};
+}
+
+const std::vector<TrialColumn>& trial_columns() {
+  using enum Align;
+  using E = const Entry&;
+  static const std::vector<TrialColumn> columns{
+      {{"Device"}, [](E e) { return Cell{e.device}; }},
+      {{"File"}, [](E e) { return Cell{e.trial.model}; }},
+      {{"Build"}, [](E e) { return Cell{e.trial.build}; }},
+      {{"Stage"}, [](E e) { return Cell{e.stage}; }, Audience::report},
+      {{"Threads", right}, [](E e) { return Cell{threads_text(e.trial.settings), e.trial.settings.threads}; }},
+      {{"Prefill tok/s", right},
+       [](E e) { return number_cell(e.times().prefill_tok_s, e.times().prefill_interval_tok_s); }},
+      {{"Decode tok/s", right},
+       [](E e) { return number_cell(e.times().decode_tok_s, e.times().decode_interval_tok_s); }},
+      {{"Turn s", right}, [](E e) { return number_cell(e.times().turn_s); }, Audience::report},
+      {{"KL", right}, [](E e) { return kl_cell(e.trial.kl); }, Audience::report},
+      {{"First token", right}, [](E e) { return milliseconds_cell(e.times().first_token_ms); }},
+      {{"Load", right}, [](E e) { return milliseconds_cell(e.times().load_ms); }},
+      {{"Memory", right}, [](E e) { return bytes_cell(e.trial.peak_memory_bytes); }},
+      {{"Size", right}, [](E e) { return bytes_cell(e.trial.file_bytes); }},
+      {{"Compute", right}, [](E e) { return percent_cell(e.times().compute_share); }},
+      {{"Bandwidth", right}, [](E e) { return percent_cell(e.times().bandwidth_share); }},
+      {{"Settings"}, other_settings, Audience::report},
+      {{"Status"}, [](E e) { return Cell{e.trial.status + (e.emulated ? " (emulated)" : "")}; }},
+  };
+  return columns;
+}
+
+// The device has a column only where there are several.
+Table table_of(const std::vector<Entry>& entries, Audience audience) {
+  const bool one_device = std::ranges::all_of(entries, [&](auto& entry) { return entry.device == entries[0].device; });
+  Table table{{}, std::vector<Row>(entries.size())};
+  for (const auto& each : trial_columns()) {
+    if ((each.column.title == "Device" && one_device) || each.audience > audience) {
+      continue;
+    }
+    table.columns.push_back(each.column);
+    for (size_t i = 0; i < entries.size(); ++i) {
+      table.rows[i].cells.push_back(each.cell(entries[i]));
+      table.rows[i].tone = entries[i].tone;
+    }
+  }
+  return table;
+}
+
+void add_entries(const Standings& standings, std::vector<Entry>& entries) {
+  const std::string device = standings.name();
+  for (const Trial* trial : standings.valid) {
+    const bool won = trial == standings.winner;
+    const char* stage = won                                  ? "pick"
+                        : !standings.timed()                 ? "ran"
+                        : standings.ties_with_winner(*trial) ? "tie"
+                        : is_finalist(*trial)                ? "finalist"
+                                                             : "screened";
+    entries.push_back({*trial, device, !standings.timed(), stage, won ? Tone::pick : Tone::plain});
+  }
+  for (const auto& trial : standings.run.trials) {
+    if (trial.device == standings.device.facts.serial && trial.status != "ok") {
+      entries.push_back({trial, device, !standings.timed(), "failed", Tone::bad});
+    }
+  }
+}
+
+} // namespace
+
+Table bench_table(const std::vector<Trial>& trials) {
+  std::vector<Entry> entries;
+  entries.reserve(trials.size());
+  for (const auto& trial : trials) {
+    entries.push_back({trial, trial.device, trial.emulated});
+  }
+  return table_of(entries, Audience::everyone);
+}
+
+Section trials_section(const Run& run) {
+  std::vector<Entry> entries;
+  for (const auto& device : run.devices) {
+    add_entries(Standings(run, device), entries);
+  }
+  Section section{"trials", "Every trial"};
+  const auto failed = std::ranges::count(entries, Tone::bad, &Entry::tone);
+  section.insights = {fmt::format("{}, of which {} failed.", counted(entries.size(), "trial"), failed)};
+  std::map<std::string, size_t> discarded;
+  for (const auto& trial : run.trials) {
+    for (const auto& sample : trial.samples) {
+      if (!sample.discarded.empty()) {
+        ++discarded[sample.discarded];
+      }
+    }
+  }
+  for (const auto& [reason, count] : discarded) {
+    section.insights.push_back(fmt::format("{} discarded: {}.", counted(count, "sample"), reason));
+  }
+  section.table = table_of(entries, Audience::report);
+  section.note = "Figures are measured; a dash is unknown. Threads are for decode/prefill. Compute and bandwidth are "
+                 "prefill's and decode's shares of the device's ceilings.";
+  return section;
+}
+
+} // namespace armdyno::report
