@@ -13,16 +13,20 @@ namespace armdyno {
 
 // How far a file's predictions are from the original model's, on held-out text.
 struct Quality {
-  double kl = 0;       // what the budget applies to: the mean KL on prose or on chat, whichever is worse
+  double kl = 0; // what the budget applies to: the mean KL on prose, chat or the user's prompts, whichever is worst
   double kl_error = 0; // its standard error
   double kl_p99 = 0;
-  std::map<std::string, double> kl_by_text; // chat, prose, code, languages, stop
-  double top_token_agreement = 0;           // 0 to 1
+  std::map<std::string, double> kl_by_text; // chat, prose, code, languages, stop, and user with --prompts
+  std::map<std::string, double> kl_error_by_text;
+  double top_token_agreement = 0; // 0 to 1
   double perplexity = 0;
   double original_perplexity = 0;
   int tokens = 0;
 };
 ARMDYNO_DECLARE_JSON(Quality);
+
+// Whether this key of kl_by_text counts towards `kl`.
+bool is_budgeted_text(std::string_view text);
 
 struct Answer {
   std::string prompt;
@@ -34,7 +38,8 @@ ARMDYNO_DECLARE_JSON(Answer);
 // Held-out text with the original model's predictions on it.
 struct Reference;
 
-// Made once for each model and set of prompts, then read from the cache.
+// Made once for each model and set of prompts, then read from the cache. Takes all the user's prompts, and scores
+// its part of split_prompts().
 std::shared_ptr<const Reference> held_out_reference(const SourceModel& model, const std::vector<Prompt>& user_prompts);
 
 // The longest query that scoring makes, in tokens.

@@ -3,12 +3,17 @@
 #include <ggml.h>
 
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace armdyno {
 
 // The type of each matrix, by tensor name; other tensors stay as they are. Naming "output.weight" for a model
 // whose head is tied to its embedding writes the head separately.
 using Recipe = std::map<std::string, ggml_type>;
+
+// The N of "blk.N.attn_q.weight"; empty for a tensor outside the layers.
+std::optional<int> layer_of(std::string_view tensor);
 
 } // namespace armdyno

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+// Text that quality is scored on, and that calibration must never see. All of it was written for armdyno by a large
+// language model; the places, events and figures in it are not meant as facts.
+namespace armdyno::held_out {
+
+using Texts = std::span<const std::string_view>;
+
+Texts chat_prompts();
+// Those with a reply of a sentence or two, which bring out the stop token.
+Texts brief_prompts();
+Texts prose();
+Texts code();
+Texts other_languages();
+
+// Prose of the same kind that is never scored, for choosing recipes on.
+Texts unscored_prose();
+
+} // namespace armdyno::held_out

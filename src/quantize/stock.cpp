@@ -1,0 +1,180 @@
+#include "quantize/stock.hpp"
+
+#include "model/llama_model.hpp"
+#include "util/error.hpp"
+#include "util/file.hpp"
+#include "util/hash.hpp"
+#include "util/parallel.hpp"
+#include "util/paths.hpp"
+#include "util/progress.hpp"
+#include "util/text.hpp"
+#include "util/version.hpp"
+
+#include <../src/llama-ext.h> // exported by libllama, though not among its public headers
+#include <ggml-cpp.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace armdyno {
+namespace {
+
+// The names of llama-quantize that need no imatrix.
+constexpr std::pair<std::string_view, llama_ftype> k_file_types[] = {
+    {"Q2_K", LLAMA_FTYPE_MOSTLY_Q2_K},     {"Q3_K_S", LLAMA_FTYPE_MOSTLY_Q3_K_S}, {"Q3_K_M", LLAMA_FTYPE_MOSTLY_Q3_K_M},
+    {"Q3_K_L", LLAMA_FTYPE_MOSTLY_Q3_K_L}, {"Q3_K", LLAMA_FTYPE_MOSTLY_Q3_K_M},   {"IQ4_XS", LLAMA_FTYPE_MOSTLY_IQ4_XS},
+    {"IQ4_NL", LLAMA_FTYPE_MOSTLY_IQ4_NL}, {"Q4_0", LLAMA_FTYPE_MOSTLY_Q4_0},     {"Q4_1", LLAMA_FTYPE_MOSTLY_Q4_1},
+    {"Q4_K_S", LLAMA_FTYPE_MOSTLY_Q4_K_S}, {"Q4_K_M", LLAMA_FTYPE_MOSTLY_Q4_K_M}, {"Q4_K", LLAMA_FTYPE_MOSTLY_Q4_K_M},
+    {"Q5_0", LLAMA_FTYPE_MOSTLY_Q5_0},     {"Q5_1", LLAMA_FTYPE_MOSTLY_Q5_1},     {"Q5_K_S", LLAMA_FTYPE_MOSTLY_Q5_K_S},
+    {"Q5_K_M", LLAMA_FTYPE_MOSTLY_Q5_K_M}, {"Q5_K", LLAMA_FTYPE_MOSTLY_Q5_K_M},   {"Q6_K", LLAMA_FTYPE_MOSTLY_Q6_K},
+    {"Q8_0", LLAMA_FTYPE_MOSTLY_Q8_0},     {"F16", LLAMA_FTYPE_MOSTLY_F16},
+};
+
+llama_model_quantize_params quantize_params(std::string_view type) {
+  auto params = llama_model_quantize_default_params();
+  params.ftype = stock_file_type(type);
+  params.nthread = host_threads();
+  params.max_buf_size = 256U << 20U;
+  return params;
+}
+
+// libllama's quantizer takes no callback, but it logs "[  1/272] ..." before each tensor, from the calling thread.
+// An exception from the hook makes it return a failure.
+class ScopedTensorHook {
+public:
+  explicit ScopedTensorHook(std::function<void()> hook) {
+    static std::once_flag once;
+    std::call_once(once, [] {
+      static ggml_log_callback next = nullptr;
+      void* user = nullptr;
+      llama_log_get(&next, &user);
+      llama_log_set(
+          [](ggml_log_level level, const char* text, void* data) {
+            next(level, text, data);
+            if (text[0] == '[' && current()) {
+              current()();
+            }
+          },
+          user);
+    });
+    current() = std::move(hook);
+  }
+  ~ScopedTensorHook() { current() = nullptr; }
+
+private:
+  static std::function<void()>& current() {
+    thread_local std::function<void()> hook;
+    return hook;
+  }
+};
+
+ggml_context_ptr tensor_headers(const fs::path& gguf) {
+  ggml_context* context = nullptr;
+  if (!gguf_context_ptr(gguf_init_from_file(gguf.c_str(), {.no_alloc = true, .ctx = &context}))) {
+    throw InputError(fmt::format("cannot read {}: {}", gguf.string(), take_llama_errors()),
+                     "Download or copy the file again.");
+  }
+  return ggml_context_ptr(context);
+}
+
+// In the order that llama-quantize visits them, on which its choice of types depends.
+std::vector<ggml_tensor*> ordered_tensors(const ggml_context_ptr& headers) {
+  std::vector<ggml_tensor*> tensors;
+  for (auto* tensor = ggml_get_first_tensor(headers.get()); tensor != nullptr;
+       tensor = ggml_get_next_tensor(headers.get(), tensor)) {
+    tensors.push_back(tensor);
+  }
+  std::ranges::sort(tensors, {}, [](const ggml_tensor* tensor) {
+    return std::pair(layer_of(tensor->name).value_or(-1), std::string_view(tensor->name));
+  });
+  return tensors;
+}
+
+} // namespace
+
+std::vector<std::string> stock_types() {
+  std::vector<std::string> names;
+  for (const auto& [name, file_type] : k_file_types) {
+    names.emplace_back(name);
+  }
+  return names;
+}
+
+llama_ftype stock_file_type(std::string_view type) {
+  for (const auto& [name, file_type] : k_file_types) {
+    if (lowercase(name) == lowercase(type)) {
+      return file_type;
+    }
+  }
+  throw InputError(fmt::format("\"{}\" is not a type that armdyno makes", type),
+                   fmt::format("Use one of {}.", join(stock_types(), ", ")));
+}
+
+void require_original(const SourceModel& model) {
+  if (model.quantized) {
+    throw InputError(fmt::format("{} is already quantized, and rounding it again would add to its loss", model.origin),
+                     "Give the original model: its hub id, its folder, or an F16 or BF16 GGUF.");
+  }
+}
+
+fs::path stock_file(const SourceModel& model, std::string_view type) {
+  const auto params = quantize_params(type);
+  if (params.ftype == LLAMA_FTYPE_MOSTLY_F16) {
+    return model.gguf;
+  }
+  require_original(model);
+  const std::string key = sha256(model.key + versions().llama_cpp).substr(0, 32);
+  fs::path path = cache_dir() / "stock" / fmt::format("{}-{}.gguf", key, lowercase(type));
+  make_directories(path.parent_path());
+  const Fd lock = lock_file(fs::path(path).replace_extension(".lock"), "another armdyno that quantizes this model");
+  if (fs::exists(path)) {
+    return path;
+  }
+
+  init_llama();
+  const auto headers = tensor_headers(model.gguf);
+  const auto tensors = ordered_tensors(headers);
+  Progress progress(fmt::format("Making stock {}", type), static_cast<double>(fs::file_size(model.gguf)));
+  size_t started = 0;
+  const ScopedTensorHook hook([&] {
+    check_interrupt();
+    if (started > 0 && started <= tensors.size()) {
+      progress.advance(static_cast<double>(ggml_nbytes(tensors[started - 1])));
+    }
+    ++started;
+  });
+  AtomicFile file(path);
+  const bool failed = llama_model_quantize(model.gguf.c_str(), file.temporary_path().c_str(), &params) != 0;
+  check_interrupt();
+  if (failed) {
+    throw SystemError(fmt::format("llama.cpp cannot quantize {} to {}: {}", model.name, type, take_llama_errors()),
+                      fmt::format("Check the model, and that {} has room.", cache_dir().string()));
+  }
+  file.commit();
+  return path;
+}
+
+Recipe stock_recipe(const SourceModel& model, std::string_view type) {
+  const auto params = quantize_params(type);
+  auto load_params = llama_model_default_params();
+  load_params.no_alloc = true;
+  load_params.load_mode = LLAMA_LOAD_MODE_NONE;
+  load_params.use_extra_bufts = false;
+  const auto weightless = load_model(model.gguf, load_params);
+  const std::unique_ptr<quantize_state_impl, void (*)(quantize_state_impl*)> state(
+      llama_quant_init(weightless.get(), &params), llama_quant_free);
+
+  const auto headers = tensor_headers(model.gguf);
+  auto tensors = ordered_tensors(headers);
+  std::erase_if(tensors, [&](auto* tensor) { return !llama_quant_tensor_allows_quantization(state.get(), tensor); });
+  std::vector<ggml_type> types(tensors.size());
+  llama_quant_compute_types(state.get(), params.ftype, tensors.data(), types.data(), tensors.size());
+
+  Recipe recipe;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    recipe[tensors[index]->name] = types[index];
+  }
+  return recipe;
+}
+
+} // namespace armdyno
