@@ -14,6 +14,7 @@ struct Cluster {
   std::string core; // such as "Cortex-A76"; empty if unknown
   std::optional<int> max_khz;
   std::optional<int> capacity;
+  bool little = false; // an in-order core, such as the Cortex-A55
 };
 ARMDYNO_DECLARE_JSON(Cluster);
 
@@ -28,6 +29,7 @@ struct DeviceFacts {
   std::vector<std::string> features;
   std::vector<Cluster> clusters; // slowest first
   std::vector<int> usable_cpus;  // online, and allowed to our programs
+  std::vector<int> offline_cpus; // switched off when we looked, and so in no cluster
   std::optional<uint64_t> total_memory_bytes;
   std::optional<uint64_t> free_memory_bytes; // MemAvailable
   std::optional<uint64_t> free_storage_bytes;

@@ -21,4 +21,10 @@ private:
   std::unique_ptr<Held> m_held;
 };
 
+// Shell text that runs the undo scripts which a dead run left in `work_dir`. It does nothing during a lease.
+std::string recovery_script(const std::string& work_dir);
+
+// In work_dir(). A lease is an exclusive lock on it.
+constexpr const char* k_lease_lock = "/lease.lock";
+
 } // namespace armdyno

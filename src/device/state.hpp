@@ -26,4 +26,7 @@ struct DeviceState {
 // One round trip.
 DeviceState read_state(Transport& transport);
 
+// From sysfs and /proc files, and the output of dumpsys under /commands/thermalservice and /commands/battery.
+DeviceState parse_state(const DeviceFiles& files);
+
 } // namespace armdyno
