@@ -63,7 +63,7 @@ Markup draw_point(const Point& point, const Scale& x, const Scale& y) {
   Markup dot = html(R"(<circle class="{}" cx="{:.2f}%" cy="{:.2f}%" r="{}"><title>{}</title></circle>)", point.tone,
                     left, top, radius, point.detail);
   if (!point.label.empty()) {
-    dot += html(R"(<text class="name {}" x="{:.2f}%" y="{:.2f}%" dx="12" dy="4">{}</text>)", point.tone, left, top,
+    dot += html(R"(<text class="name {}" x="{:.2f}%" y="{:.2f}%" dx="9" dy="-8">{}</text>)", point.tone, left, top,
                 point.label);
   }
   return dot;

@@ -82,8 +82,9 @@ Section quality_section(const Run& run) {
       }
     }
   }
-  section.note = "Measured on held-out text with the host's kernels. The budget applies to the KL on prose or on chat, "
-                 "whichever is worse, and through the device's own kernels where a trial was scored there.";
+  section.note =
+      "Measured on held-out text with the host's kernels. The budget applies to the worst KL of prose, chat and your "
+      "own prompts, and through the device's own kernels where a trial was scored there.";
   return section;
 }
 

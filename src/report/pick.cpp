@@ -67,7 +67,11 @@ std::string basis(const Standings& standings) {
 }
 
 std::string build_text(const std::string& name) {
-  return "Stock llama.cpp built as " + name + ".";
+  const auto build = std::ranges::find(all_builds(), name, &Build::name);
+  if (build == all_builds().end()) {
+    return name;
+  }
+  return fmt::format("{}, which is stock llama.cpp with -D{}", name, join(build->cmake_options, " -D"));
 }
 
 std::string against_stock(const Standings& standings, const ModelFile& file) {

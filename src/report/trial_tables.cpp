@@ -98,6 +98,18 @@ void add_entries(const Standings& standings, std::vector<Entry>& entries) {
   }
 }
 
+using Tally = std::map<std::string, size_t>;
+
+void add_commonest(const Tally& reasons, std::string_view noun, std::vector<std::string>& insights) {
+  constexpr size_t most = 3;
+  std::vector<std::pair<std::string, size_t>> sorted(reasons.begin(), reasons.end());
+  std::ranges::sort(sorted, std::greater(), [](const auto& each) { return std::tie(each.second, each.first); });
+  sorted.resize(std::min(sorted.size(), most));
+  for (const auto& [reason, count] : sorted) {
+    insights.push_back(fmt::format("{}: {}", counted(count, noun), reason));
+  }
+}
+
 } // namespace
 
 Table bench_table(const std::vector<Trial>& trials) {
@@ -117,17 +129,20 @@ Section trials_section(const Run& run) {
   Section section{"trials", "Every trial"};
   const auto failed = std::ranges::count(entries, Tone::bad, &Entry::tone);
   section.insights = {fmt::format("{}, of which {} failed.", counted(entries.size(), "trial"), failed)};
-  std::map<std::string, size_t> discarded;
+  Tally failures;
+  Tally discarded;
   for (const auto& trial : run.trials) {
+    if (trial.status != "ok") {
+      ++failures[trial.status];
+    }
     for (const auto& sample : trial.samples) {
       if (!sample.discarded.empty()) {
         ++discarded[sample.discarded];
       }
     }
   }
-  for (const auto& [reason, count] : discarded) {
-    section.insights.push_back(fmt::format("{} discarded: {}.", counted(count, "sample"), reason));
-  }
+  add_commonest(failures, "failure", section.insights);
+  add_commonest(discarded, "discarded sample", section.insights);
   section.table = table_of(entries, Audience::report);
   section.note = "Figures are measured; a dash is unknown. Threads are for decode/prefill. Compute and bandwidth are "
                  "prefill's and decode's shares of the device's ceilings.";

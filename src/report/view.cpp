@@ -32,7 +32,9 @@ std::vector<std::string> notices(const Run& run) {
 }
 
 DeviceView view_device(const Standings& standings) {
-  DeviceView view{standings.name(), standings.name()};
+  DeviceFacts facts = standings.device.facts;
+  facts.name = standings.name();
+  DeviceView view{facts.name, describe(facts)};
   if (standings.pick != nullptr) {
     view.pick = view_pick(standings);
   }

@@ -39,9 +39,9 @@ function overlap(a, b) {
   return Math.max(across, 0) * Math.max(down, 0);
 }
 
-// Anchor, dx and dy of the places that a point's name may take, best first.
+// Anchor, dx and dy of the places that a point's name may take, best first. The frontier leaves a point to its right.
 const places = [
-  ["start", 12, 4], ["middle", 0, -13], ["end", -12, 4], ["start", 7, -10], ["end", -7, -10],
+  ["start", 9, -8], ["end", -9, -8], ["middle", 0, -13], ["start", 12, 4], ["end", -12, 4],
   ["start", 7, 19], ["end", -7, 19], ["middle", 0, 22], ["start", 7, -24], ["start", 7, 33],
 ];
 
