@@ -8,14 +8,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.project import PEERS, run
+from support.project import BUILD, PEERS, run
 
 THREADS = int(os.environ.get("ARMDYNO_THREADS") or os.cpu_count() or 1)
 CONTEXT = 512  # llama-perplexity scores the second half of each chunk this long
 
-# From the Debian packages in scripts/packages/prose.test.txt.
-_FOLDOC = Path("/usr/share/dictd/foldoc.dict.dz")
-_TOM_SAWYER = Path("/usr/share/gocode/src/github.com/klauspost/compress/testdata/Mark.Twain-Tom.Sawyer.txt")
+
+def _debian_file(package: str, path: str) -> bytes:
+    """Unpacks the package under build/ rather than installing it, which for a dictionary would start a server."""
+    folder = BUILD / "prose" / package
+    if not (folder / path).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        run(["apt-get", "download", package], cwd=folder)
+        run(["dpkg-deb", "--extract", max(folder.glob("*.deb")), folder])
+    return (folder / path).read_bytes()
 
 
 def _paragraphs(text: str) -> list[str]:
@@ -24,12 +30,15 @@ def _paragraphs(text: str) -> list[str]:
 
 def _encyclopedia() -> str:
     """The running text of the Free On-line Dictionary of Computing, edited by Denis Howe."""
-    text = re.sub(r"[{}]|<[a-z, -]+>", "", gzip.decompress(_FOLDOC.read_bytes()).decode())
+    source = gzip.decompress(_debian_file("dict-foldoc", "usr/share/dictd/foldoc.dict.dz")).decode()
+    text = re.sub(r"[{}]|<[a-z, -]+>", "", source)
     return "\n".join(part for part in _paragraphs(text) if len(part) > 350 and not re.search(r"[/@=|\\\[]", part))
 
 
 def _novel() -> str:
-    return "\n".join(_paragraphs(_TOM_SAWYER.read_text(encoding="utf-8")))
+    """Mark Twain's The Adventures of Tom Sawyer, which a compression library ships as test data."""
+    path = "usr/share/gocode/src/github.com/klauspost/compress/testdata/Mark.Twain-Tom.Sawyer.txt"
+    return "\n".join(_paragraphs(_debian_file("golang-github-klauspost-compress-dev", path).decode()))
 
 
 def write_human_prose(path: Path, *, part: str = "scoring", sources: Sequence[str] = ("encyclopedia", "novel")) -> Path:
