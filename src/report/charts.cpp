@@ -72,7 +72,7 @@ Markup draw_point(const Point& point, const Scale& x, const Scale& y) {
 } // namespace
 
 Markup draw(const BarChart& chart) {
-  Scale scale{0, 1e-9};
+  Scale scale{0, std::max(chart.reach, 1e-9)};
   for (const auto& bar : chart.bars) {
     scale.high = std::max({scale.high, bar.figure.value.value_or(0), bar.interval ? bar.interval->high : 0});
   }
@@ -87,12 +87,15 @@ Markup draw(const BarChart& chart) {
   }
   Markup bars;
   for (const auto& bar : chart.bars) {
-    Markup shape = html(R"(<i class="fill" style="width:{:.1f}%"></i>)", scale.percent(bar.figure.value.value_or(0)));
+    const auto span = [&](std::string_view kind, double from, double to) {
+      return html(R"(<i class="{}" style="left:{:.1f}%;right:{:.1f}%"></i>)", kind, scale.percent(std::min(from, to)),
+                  100 - scale.percent(std::max(from, to)));
+    };
+    Markup shape = span("fill", chart.baseline, bar.figure.value.value_or(chart.baseline));
     if (bar.interval) {
-      shape += html(R"(<i class="interval" style="left:{:.1f}%;right:{:.1f}%"></i>)", scale.percent(bar.interval->low),
-                    100 - scale.percent(bar.interval->high));
+      shape += span("interval", bar.interval->low, bar.interval->high);
     }
-    bars += html(R"(<div class="bar {0}"><span title="{2}">{1} <small>{2}</small></span><b>{3}</b>)"
+    bars += html(R"(<div class="bar {0}"><span>{1} <small>{2}</small></span><b>{3}</b>)"
                  R"(<div class="track">{4}{5}</div></div>)",
                  bar.tone, bar.label, bar.detail, bar.figure.value ? bar.figure.text : "unknown", shape, markers);
   }
@@ -126,7 +129,7 @@ Markup draw(const Plot& plot) {
     for (const auto& point : line.points) {
       path += html("{:.2f},{:.2f} ", x.percent(point.x), 100 - y.percent(point.y));
     }
-    lines += html(R"(<polyline class="{}" points="{}"/>)", colour, path);
+    lines = html(R"(<polyline class="{}" points="{}"/>{})", colour, path, lines); // the first ends up on top
     legend += html(R"(<span><i class="stroke {}"></i>{}</span>)", colour, line.label);
   }
   if (std::ranges::any_of(plot.points, [](const Point& point) { return point.label.empty(); })) {

@@ -1,4 +1,5 @@
 #include "report/markup.hpp"
+#include "util/text.hpp"
 
 namespace armdyno::assets {
 extern const std::string_view k_report_style;
@@ -78,16 +79,25 @@ Markup figures_markup(const std::vector<Figure>& figures) {
   return all;
 }
 
+// Each word is a box, or a browser would break the line after an option's hyphen.
+Markup code_markup(std::string_view code) {
+  Markup boxes;
+  for (const auto word : split(code, ' ')) {
+    boxes += html("{}<span>{}</span>", boxes.source.empty() ? "" : " ", word);
+  }
+  return code.empty() ? Markup() : html("<code>{}</code>", boxes);
+}
+
 Markup pick_markup(const RunView& run, const PickView& pick) {
   Markup remarks = html("<dt>Ship</dt><dd><code>{}</code></dd>", run.gguf);
   for (const auto& remark : pick.remarks) {
-    remarks += html("<dt>{}</dt><dd>{}</dd>", remark.label, remark.text);
+    remarks += html("<dt>{}</dt><dd>{} {}</dd>", remark.label, remark.text, code_markup(remark.code));
   }
-  return html(R"(<dl class="figures">{}{}</dl><p class="note">{}</p>)"
-              R"(<div class="command"><code>{}</code><button class="copy">Copy</button></div>)"
+  return html(R"({}<dl class="figures">{}{}</dl><p class="note">{}</p>)"
+              R"(<div class="command">{}<button class="copy">Copy</button></div>)"
               R"(<dl class="remarks">{}</dl>)",
-              figures_markup(pick.device_figures), figures_markup(pick.file_figures), pick.basis, pick.command,
-              remarks);
+              paragraphs("lead", {pick.against_stock}), figures_markup(pick.device_figures),
+              figures_markup(pick.file_figures), pick.basis, code_markup(pick.command), remarks);
 }
 
 Markup summary_markup(const RunView& run) {

@@ -115,10 +115,11 @@ std::string summary_text(const RunView& run, size_t level) {
   for (const auto& device : run.devices) {
     text += heading(level + 1, "On " + device.description);
     if (const auto& pick = device.pick) {
-      text += fenced("sh", pick->command) + bullet("Ship", run.gguf, pick->file_figures);
+      text +=
+          paragraph(pick->against_stock) + fenced("sh", pick->command) + bullet("Ship", run.gguf, pick->file_figures);
       text += bullet("Speed", pick->basis, pick->device_figures);
       for (const auto& remark : pick->remarks) {
-        text += bullet(remark.label, remark.text);
+        text += bullet(remark.label, remark.text) + (remark.code.empty() ? "" : "  `" + remark.code + "`\n");
       }
       text += "\n";
     }

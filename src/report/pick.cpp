@@ -32,12 +32,13 @@ Figure speed_figure(std::string label, std::optional<double> burst, const std::o
 
 std::vector<Figure> file_figures(const Standings& standings, const ModelFile& file) {
   const auto kl = standings.kl(*standings.winner);
+  const auto kl_basis =
+      fmt::format("on {}; budget {:g}", standings.winner->kl_on_device ? "device" : "host", standings.run.max_kl);
   const std::string kind = file.method == "stock" ? "stock " + file.name : file.method;
-  std::vector<Figure> figures{
-      figure_of("size", bytes_cell(file.bytes), kind),
-      figure_of("KL", kl_cell(kl), kl ? fmt::format("budget {:g}", standings.run.max_kl) : "quality unmeasured")};
+  std::vector<Figure> figures{figure_of("size", bytes_cell(file.bytes), kind),
+                              figure_of("KL", kl_cell(kl), kl ? kl_basis : "quality unmeasured")};
   if (file.quality) {
-    figures.push_back({"same next token", percent(file.quality->top_token_agreement)});
+    figures.push_back({"same next token", percent(file.quality->top_token_agreement), "", "as the original"});
   }
   return figures;
 }
@@ -66,12 +67,12 @@ std::string basis(const Standings& standings) {
                      turn.generate_tokens);
 }
 
-std::string build_text(const std::string& name) {
+Remark build_remark(const std::string& name) {
   const auto build = std::ranges::find(all_builds(), name, &Build::name);
   if (build == all_builds().end()) {
-    return name;
+    return {"Build", name};
   }
-  return fmt::format("{}, which is stock llama.cpp with -D{}", name, join(build->cmake_options, " -D"));
+  return {"Build", name + ": stock llama.cpp with", "-D" + join(build->cmake_options, " -D")};
 }
 
 std::string against_stock(const Standings& standings, const ModelFile& file) {
@@ -80,7 +81,7 @@ std::string against_stock(const Standings& standings, const ModelFile& file) {
   }
   const Trial* stock = standings.best_of(k_stock_favourite);
   if (stock == nullptr) {
-    return "Unknown against Q4_K_M, which has no result on this device.";
+    return "Against stock Q4_K_M: unknown, as it has no result on this device.";
   }
   const auto against = [](std::string_view label, const Cell& ours, const Cell& theirs) {
     return ours.value && theirs.value ? fmt::format("{}{} against {}", label, ours.text, theirs.text) : "";
@@ -95,7 +96,8 @@ std::string reasons(const Standings& standings) {
   std::vector<std::string> tied;
   for (const Trial* trial : standings.valid) {
     if (standings.timed() && standings.ties_with_winner(*trial)) {
-      tied.push_back(fmt::format("{} ({})", trial->model, standings.detail(*trial)));
+      tied.push_back(fmt::format("{} ({})", trial->model == standings.winner->model ? "the same file" : trial->model,
+                                 standings.detail(*trial)));
     }
   }
   if (const size_t count = tied.size(); count > most_named) {
@@ -113,16 +115,19 @@ PickView view_pick(const Standings& standings) {
   std::vector<std::string> argv{"llama-server", "-m", "model.gguf"};
   argv.insert(argv.end(), pick.llama_args.begin(), pick.llama_args.end());
 
-  std::vector<Remark> remarks{{"Build", build_text(pick.build)}, {"Why", reasons(standings)}};
-  if (file.method != "given") {
-    remarks.push_back({"Stock", against_stock(standings, file)});
-  }
+  std::vector<Remark> remarks{build_remark(pick.build), {"Why", reasons(standings)}};
   if (standings.device.facts.android && standings.timed()) {
-    remarks.push_back({"Note", "This ran in adb shell, which has other scheduling rights than an app. To confirm it "
-                               "inside yours: armdyno doctor PACKAGE model.gguf --observed TOK_S"});
+    remarks.push_back({"Note",
+                       "This ran in adb shell, which has other scheduling rights than an app. Confirm it in yours:",
+                       "armdyno doctor PACKAGE model.gguf --observed TOK_S"});
   }
   std::erase_if(remarks, [](const Remark& remark) { return remark.text.empty(); });
-  return {file_figures(standings, file), shell_command(argv), basis(standings), device_figures(standings), remarks};
+  return {file.method == "given" ? "" : against_stock(standings, file),
+          file_figures(standings, file),
+          shell_command(argv),
+          basis(standings),
+          device_figures(standings),
+          remarks};
 }
 
 } // namespace armdyno::report

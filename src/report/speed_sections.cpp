@@ -115,7 +115,7 @@ Section tradeoff_section(const Standings& standings) {
   plot.lines = {frontier(files)};
   plot.points.insert(plot.points.end(), files.begin(), files.end());
   section.charts = {std::move(plot)};
-  section.note = "Each file is shown at its best build and settings. Faster is up; truer to the original is left.";
+  section.note = "Each file is named at its best build and settings. Higher is faster; left is closer to the original.";
   return section;
 }
 
@@ -126,8 +126,13 @@ Section shares_section(const Standings& standings) {
     section.insights = {"Unknown: this run compared no factor on its own."};
     return section;
   }
-  BarChart prefill{"Prefill", {}, {{1, "no change"}}};
-  BarChart decode{"Decode", {}, prefill.markers};
+  double largest = 0;
+  for (const auto& share : shares) {
+    largest = std::max({largest, share.prefill.value, share.decode.value});
+  }
+  BarChart prefill{"Prefill", {}, {{1, "no change"}}, 1, largest * 1.1};
+  BarChart decode = prefill;
+  decode.title = "Decode";
   std::vector<std::string> ties;
   for (const auto& share : shares) {
     prefill.bars.push_back(share_bar(share, share.prefill));

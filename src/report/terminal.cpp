@@ -20,7 +20,7 @@ size_t width_of(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
-// A label, then its pieces on as many lines as they need. A piece is never broken.
+// A label, then its pieces on as many lines as they need. A piece is never broken. A blank label only indents.
 std::string labelled(std::string_view label, const std::vector<std::string>& pieces) {
   const std::string indent(label.empty() ? 0 : k_label_width, ' ');
   std::string text = fmt::format("{:{}}", label, indent.size());
@@ -75,8 +75,10 @@ std::string pick_text(const RunView& run, const PickView& pick) {
   std::string text = fmt::format("{:{}}{}\n", "Ship", k_label_width, run.gguf) + figures_text(pick.file_figures);
   text += fmt::format("{:{}}{}\n", "Run", k_label_width, pick.command);
   text += paragraph("Speed", pick.basis) + figures_text(pick.device_figures);
+  text += pick.against_stock.empty() ? "" : paragraph("Stock", pick.against_stock);
   for (const auto& remark : pick.remarks) {
     text += paragraph(remark.label, remark.text);
+    text += remark.code.empty() ? "" : labelled(" ", {remark.code});
   }
   return text;
 }

@@ -130,8 +130,8 @@ ReportView view_report(const std::vector<SavedRun>& runs, const std::filesystem:
 Table table_of_bars(std::string subject, const std::vector<Chart>& charts) {
   Table table{{{std::move(subject)}, {"Details"}}};
   for (const auto& chart : charts) {
-    const auto& [title, bars, markers] = std::get<BarChart>(chart);
-    table.columns.push_back({title, Align::right});
+    const auto& bars = std::get<BarChart>(chart).bars;
+    table.columns.push_back({std::get<BarChart>(chart).title, Align::right});
     for (size_t i = 0; i < bars.size(); ++i) {
       if (i == table.rows.size()) {
         table.rows.push_back({{{bars[i].label}, {bars[i].detail}}, bars[i].tone});

@@ -48,6 +48,8 @@ struct BarChart {
   std::string title;
   std::vector<Bar> bars;
   std::vector<Marker> markers;
+  double baseline = 0; // where the bars start
+  double reach = 0;    // the scale goes at least this far
 };
 
 struct Point {
@@ -113,9 +115,11 @@ struct Figure {
 struct Remark {
   std::string label;
   std::string text;
+  std::string code; // to paste, after the text; always our own, never the user's
 };
 
 struct PickView {
+  std::string against_stock; // empty if the user gave the only file
   std::vector<Figure> file_figures;
   std::string command;
   std::string basis; // where the device's figures come from

@@ -17,7 +17,8 @@ def said(folder):
 
 
 def everything(folder):
-    return [said(folder), (folder / "report.md").read_text(), (folder / "index.html").read_text()]
+    terminal = said(folder)
+    return [terminal, (folder / "report.md").read_text(), re.sub("<[^>]*>", "", (folder / "index.html").read_text())]
 
 
 def trial_of(run, file):
@@ -40,7 +41,7 @@ def test_each_factor_has_its_own_share_and_a_tie_is_called_a_tie(tmp_path):
     text = said(write_run(tmp_path))
     assert "instruction set and repack 3.7x 1.92x" in text
     assert "KleidiAI tie tie" in text
-    assert "It is a tie with armdyno (x86-avx2, micro-batch 128)" in text
+    assert "It is a tie with the same file (x86-avx2, micro-batch 128)" in text
 
 
 def test_a_shell_reads_the_command_back_word_for_word(tmp_path):

@@ -49,6 +49,9 @@ function placeNames(plot) {
   const names = Array.from(plot.querySelectorAll(".name"));
   const box = (element) => element.getBoundingClientRect();
   const taken = [...names.map((name) => name.previousElementSibling), ...plot.querySelectorAll("text:not(.name)")].map(box);
+  for (const { left, top, bottom } of Array.from(plot.querySelectorAll("line.limit"), box)) {
+    taken.push({ left: left - 2, right: left + 2, top, bottom });
+  }
   const frame = box(plot);
   for (const name of names) {
     const move = ([anchor, dx, dy]) => {
