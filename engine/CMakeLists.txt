@@ -57,6 +57,7 @@ endif()
 
 if(on_host)
   add_custom_target(peers ALL DEPENDS llama-bench llama-perplexity llama-quantize llama-imatrix llama-tokenize)
+  set_target_properties(llama ggml PROPERTIES PUBLIC_HEADER "")
   install(TARGETS llama ggml ggml-base ggml-cpu LIBRARY DESTINATION lib/armdyno)
   file(CONFIGURE OUTPUT llama-version.txt CONTENT "${LLAMA_BUILD_COMMIT}")
   install(FILES "${CMAKE_CURRENT_BINARY_DIR}/llama-version.txt" DESTINATION lib/armdyno)

@@ -6,6 +6,9 @@
 
 namespace armdyno {
 
+// Where every search starts: llama.cpp's defaults, on the fast cores.
+Settings default_settings(const DeviceFacts& facts, int ctx);
+
 // The caller of these holds the device's lease.
 
 struct QuickMeasurement {

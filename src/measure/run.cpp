@@ -11,7 +11,7 @@ namespace armdyno {
 ARMDYNO_DEFINE_JSON(TensorType, name, type, bytes)
 ARMDYNO_DEFINE_JSON(ModelFile, name, method, sha256, bytes, bytes_per_token, quality, tensors)
 ARMDYNO_DEFINE_JSON(Share, factor, from, to, prefill, decode)
-ARMDYNO_DEFINE_JSON(DeviceResult, facts, memory_budget_bytes, ceilings, shares, device_time_s)
+ARMDYNO_DEFINE_JSON(DeviceResult, facts, memory_budget_bytes, ceilings, shares, device_time_s, notes)
 ARMDYNO_DEFINE_JSON(DevicePick, serial, build, settings, llama_args, prefill_tok_s, decode_tok_s, peak_memory_bytes,
                     trial, tied_trials, rule)
 ARMDYNO_DEFINE_JSON(Recommendation, model, kl, devices, answers)

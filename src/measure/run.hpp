@@ -45,6 +45,7 @@ struct DeviceResult {
   std::optional<Ceilings> ceilings;
   std::vector<Share> shares; // empty on an emulated device
   double device_time_s = 0;
+  std::vector<std::string> notes; // about the conditions, as sentences
 };
 ARMDYNO_DECLARE_JSON(DeviceResult);
 

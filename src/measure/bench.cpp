@@ -1,0 +1,103 @@
+#include "measure/bench.hpp"
+
+#include "measure/device_rig.hpp"
+#include "measure/lab.hpp"
+#include "measure/placement.hpp"
+#include "util/hash.hpp"
+#include "util/json.hpp"
+#include "util/paths.hpp"
+#include "util/progress.hpp"
+#include "util/version.hpp"
+
+namespace armdyno {
+namespace {
+
+KernelTime predict_kernel(const Kernel& kernel) {
+  // A mid-range phone: decode is bound by memory, prefill by arithmetic that wider types do more slowly.
+  constexpr double bytes_per_us = 10e3;
+  constexpr double prefill_reuse = 6;
+  const double decode_us = static_cast<double>(ggml_row_size(kernel.type, kernel.columns) * kernel.rows) / bytes_per_us;
+  return {decode_us, decode_us / prefill_reuse};
+}
+
+// Several passes, keeping each kernel's best, since a disturbance only ever adds time.
+KernelTimes time_kernels(const Device& device, const std::vector<Kernel>& kernels) {
+  constexpr int passes = 3;
+  constexpr int64_t batch_work = 1'000'000'000;
+  const Placement placement = fast_cores(device.facts);
+  RunnerProcess runner(device, widest_build(device.facts));
+  Progress progress("Timing kernels on " + device.facts.name, static_cast<double>(passes * kernels.size()));
+  KernelTimes times;
+  for (int pass = 0; pass < passes; ++pass) {
+    for (const Kernel& kernel : kernels) {
+      const Json reply = runner.ask({{"op", "kernel"},
+                                     {"type", kernel.type},
+                                     {"columns", kernel.columns},
+                                     {"rows", kernel.rows},
+                                     {"batch", kernel.columns * kernel.rows * 64 > batch_work ? 64 : 256},
+                                     {"threads", placement.threads},
+                                     {"cpus", placement.cpus}});
+      const KernelTime now{reply.at("decode_us"), reply.at("prefill_us")};
+      KernelTime& best = times.try_emplace(kernel, now).first->second;
+      best = {std::min(best.decode_us, now.decode_us), std::min(best.prefill_us, now.prefill_us)};
+      progress.advance();
+    }
+  }
+  return times;
+}
+
+} // namespace
+
+Settings default_settings(const DeviceFacts& facts, int ctx) {
+  return placed({.ctx = ctx}, fast_cores(facts), fast_cores(facts), facts);
+}
+
+QuickMeasurement measure_quickly(const Device& device, const fs::path& gguf) {
+  constexpr int samples = 3;
+  const Subjects subjects{{gguf.stem(), describe_subject(gguf.stem(), "given", gguf)}};
+  DeviceRig rig(device, subjects);
+  Lab lab(rig, device.facts, subjects, {}, 1);
+  const Candidate candidate{gguf.stem(), widest_build(device.facts).name, default_settings(device.facts, 512)};
+  Progress progress("Timing " + gguf.filename().string(), samples);
+  for (int sample = 0; sample < (device.facts.emulated ? 1 : samples); ++sample) {
+    lab.run_block({candidate}, [&](auto&) { return lab.short_probe(Part::turn); }, "final");
+    progress.advance();
+  }
+  return {lab.trials().at(0), lab.ceilings(candidate.model)};
+}
+
+KernelTimes measure_kernels(const Device& device, const std::vector<Kernel>& kernels) {
+  KernelTimes times;
+  if (device.facts.emulated) {
+    for (const Kernel& kernel : kernels) {
+      times[kernel] = predict_kernel(kernel);
+    }
+    return times;
+  }
+  Json identity{device.facts.name, device.facts.soc, device.facts.features, device.facts.usable_cpus,
+                versions().llama_cpp};
+  for (const Kernel& kernel : kernels) {
+    identity.push_back({kernel.type, kernel.columns, kernel.rows});
+  }
+  const auto saved = cache_dir() / "kernels" / (sha256(json_line(identity)) + ".json");
+  if (!fs::exists(saved)) {
+    try {
+      times = time_kernels(device, kernels);
+    } catch (const TrialFailure& failure) {
+      throw SystemError(fmt::format("cannot time kernels on {}: {}", device.facts.name, failure.what()),
+                        "Close other apps on the device and run the command again.");
+    }
+    Json rows = Json::array();
+    for (const Kernel& kernel : kernels) {
+      rows.push_back({times[kernel].decode_us, times[kernel].prefill_us});
+    }
+    write_file(saved, json_line(rows));
+  }
+  const Json rows = read_json_file(saved);
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    times[kernels[i]] = {rows.at(i).at(0), rows.at(i).at(1)};
+  }
+  return times;
+}
+
+} // namespace armdyno

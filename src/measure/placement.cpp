@@ -1,0 +1,73 @@
+#include "measure/placement.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace armdyno {
+namespace {
+
+using CpuSet = std::vector<int>;
+
+// The usable CPUs of each cluster, fastest first.
+std::vector<CpuSet> usable_clusters(const DeviceFacts& facts) {
+  std::vector<CpuSet> clusters;
+  for (auto cluster = facts.clusters.rbegin(); cluster != facts.clusters.rend(); ++cluster) {
+    CpuSet cpus;
+    std::ranges::copy_if(cluster->cpus, std::back_inserter(cpus),
+                         [&](int cpu) { return std::ranges::count(facts.usable_cpus, cpu) > 0; });
+    if (!cpus.empty()) {
+      clusters.push_back(cpus);
+    }
+  }
+  return clusters;
+}
+
+Placement on_fastest(int threads, const DeviceFacts& facts) {
+  CpuSet cpus;
+  for (const auto& cluster : usable_clusters(facts)) {
+    if (std::ssize(cpus) < threads) {
+      cpus.insert(cpus.end(), cluster.begin(), cluster.end());
+    }
+  }
+  std::ranges::sort(cpus);
+  return {threads, cpus.size() < facts.usable_cpus.size() ? cpus : CpuSet()};
+}
+
+} // namespace
+
+Placement every_core(const DeviceFacts& facts) {
+  return {std::max<int>(std::ssize(facts.usable_cpus), 1), {}};
+}
+
+Placement fast_cores(const DeviceFacts& facts) {
+  const auto clusters = usable_clusters(facts);
+  const int fast = clusters.size() < 2 ? 0 : std::ssize(facts.usable_cpus) - std::ssize(clusters.back());
+  return fast < 2 ? every_core(facts) : on_fastest(fast, facts);
+}
+
+std::vector<Placement> placements(const DeviceFacts& facts) {
+  constexpr int every_count_up_to = 10;
+  std::set<Placement> all{fast_cores(facts), {fast_cores(facts).threads, {}}, every_core(facts)};
+  for (int threads = 1; threads < every_core(facts).threads; threads += threads < every_count_up_to ? 1 : threads / 3) {
+    all.insert(on_fastest(threads, facts));
+  }
+  const auto clusters = usable_clusters(facts);
+  for (size_t middle = 1; middle + 1 < clusters.size(); ++middle) {
+    all.insert({static_cast<int>(clusters[middle].size()), clusters[middle]});
+  }
+  return {all.begin(), all.end()};
+}
+
+Settings placed(Settings settings, const Placement& decode, const Placement& prefill, const DeviceFacts& facts) {
+  const bool pinned = !decode.cpus.empty() || !prefill.cpus.empty();
+  const auto cpus = [&](const Placement& placement) {
+    return pinned && placement.cpus.empty() ? facts.usable_cpus : placement.cpus;
+  };
+  settings.threads = decode.threads;
+  settings.batch_threads = prefill.threads;
+  settings.cpus = cpus(decode);
+  settings.batch_cpus = cpus(prefill);
+  return settings;
+}
+
+} // namespace armdyno

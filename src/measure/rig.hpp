@@ -1,0 +1,56 @@
+#pragma once
+
+#include "measure/trial.hpp"
+#include "util/interrupt.hpp"
+
+namespace armdyno {
+
+struct Candidate {
+  std::string model;
+  std::string build;
+  Settings settings;
+
+  auto operator<=>(const Candidate&) const = default;
+
+  // Whether one loaded runner serves both.
+  bool shares_load_with(const Candidate& other) const;
+};
+ARMDYNO_DECLARE_JSON(Candidate);
+
+// What to time. A count of zero leaves that part out.
+struct Probe {
+  int prompt_tokens = 0;
+  int generate_tokens = 0;
+  int depth = 0; // tokens in the cache when decode starts
+  // A part that would take longer than this is cut short.
+  double prefill_limit_s = 1e6;
+  double decode_limit_s = 1e6;
+};
+ARMDYNO_DECLARE_JSON(Probe);
+
+// What one use of a device gave.
+struct Reading {
+  double spent_s = 0;  // device time, loading and warming up included
+  std::string failure; // if not empty, nothing below is set
+  Sample sample;
+  std::optional<double> load_ms;
+  std::optional<uint64_t> peak_memory_bytes;
+  std::vector<std::string> load_log;
+  std::optional<Ceilings> ceilings; // for this file's size
+  std::optional<double> kl;
+};
+ARMDYNO_DECLARE_JSON(Reading);
+
+// All that a search can do with a device. Real devices, saved journals and simulated phones stand behind it.
+class Rig {
+public:
+  virtual ~Rig() = default;
+
+  virtual Reading time(const Candidate& candidate, const Probe& probe) = 0;
+  // The candidate's KL through the device's own kernels, from about this many tokens.
+  virtual Reading score(const Candidate& candidate, int tokens) = 0;
+  // Waits, no longer than this, while the device is hot.
+  virtual Reading cool_down(Seconds limit) = 0;
+};
+
+} // namespace armdyno
