@@ -1,0 +1,84 @@
+#include "tune/check.hpp"
+
+#include "device/lease.hpp"
+#include "measure/device_rig.hpp"
+#include "measure/lab.hpp"
+#include "tune/run_folder.hpp"
+#include "util/progress.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace armdyno {
+namespace {
+
+constexpr int k_least_samples = 5;
+constexpr int k_most_samples = 20;
+constexpr Seconds k_longest_wait{120};
+
+const DevicePick& pick_for(const SavedRun& saved, const DeviceFacts& facts) {
+  const auto& picks = recommendation_of(saved).devices;
+  auto found = std::ranges::find(picks, facts.serial, &DevicePick::serial);
+  if (found == picks.end()) {
+    // A wireless phone's serial changes with its address.
+    found = std::ranges::find(picks, facts.name, [&](auto& pick) { return saved.run.device(pick.serial).facts.name; });
+  }
+  if (found == picks.end()) {
+    throw InputError(fmt::format("the run in {} was not measured on {}", saved.folder.string(), facts.name),
+                     "Leave out --device to check it where it was measured, or tune for this device.");
+  }
+  return *found;
+}
+
+// The figures that the run reports, with the uncertainty of the samples behind them.
+std::optional<LogMean> saved_speed(const Trial& trial, const DevicePick& pick, Part part, const Workload& workload) {
+  const auto reported = speed({.prefill_tok_s = pick.prefill_tok_s, .decode_tok_s = pick.decode_tok_s}, part, workload);
+  if (!reported) {
+    return std::nullopt;
+  }
+  const LogMean spread = mean_speed(in_phase(trial.samples, "final"), part, workload).value_or(LogMean());
+  return LogMean{std::log(*reported), spread.error, std::max(spread.freedom, 1.0)};
+}
+
+} // namespace
+
+Recheck recheck(const SavedRun& saved, const Device& device, double tolerance) {
+  const DevicePick& pick = pick_for(saved, device.facts);
+  const Trial& before = saved.run.trials[pick.trial];
+  const Workload& workload = saved.run.workload;
+  const Candidate candidate{before.model, usable_build(device.facts, pick.build).name, pick.settings};
+  const Subjects subjects{{before.model, describe_subject(before.model, "given", saved.folder / k_model_name)}};
+
+  const DeviceLease lease(device);
+  DeviceRig rig(device, subjects);
+  Lab lab(rig, device.facts, subjects, workload, 1);
+  const auto ratio = [&](Part part) -> std::optional<LogMean> {
+    const auto now = mean_speed(lab.trial(candidate).samples, part, workload);
+    const auto then = saved_speed(before, pick, part, workload);
+    return now && then ? std::optional(log_quotient(*now, *then)) : std::nullopt;
+  };
+  const auto looks_slow = [&](Part part) { return ratio(part) && ratio(part)->value() < 1 - tolerance; };
+
+  lab.cool_down(k_longest_wait);
+  Progress progress("Measuring on " + device.facts.name, k_least_samples);
+  // What looks like a regression gets more samples, in case it is a passing disturbance.
+  for (int count = 0; count < (device.facts.emulated ? 1 : k_most_samples); ++count) {
+    if (count >= k_least_samples && !looks_slow(Part::prefill) && !looks_slow(Part::decode)) {
+      break;
+    }
+    lab.run_block({candidate}, [&](auto&) { return lab.full_probe(); }, "final");
+    progress.advance();
+  }
+
+  Recheck result{.trial = lab.trials().at(0), .regressed = lab.has_failed(candidate)};
+  for (const auto& [part, field] : {std::pair(Part::prefill, &result.prefill), std::pair(Part::decode, &result.decode),
+                                    std::pair(Part::turn, &result.turn)}) {
+    if (const auto change = ratio(part)) {
+      *field = judge(*change);
+      result.regressed |= looks_slow(part) && change->interval() && change->interval()->high < 1;
+    }
+  }
+  return result;
+}
+
+} // namespace armdyno

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "tune/proof.hpp"
+
+namespace armdyno {
+
+// One device's whole search, in two halves so that several devices can agree on a file between them.
+class DeviceTuner {
+public:
+  DeviceTuner(Lab& lab, Aim aim) : m_lab(lab), m_aim(std::move(aim)), m_judge(lab, m_aim) {}
+  DeviceTuner(const DeviceTuner&) = delete;
+
+  void survey();
+  // For each file that qualifies here; larger is better.
+  std::map<std::string, double> merit_by_file();
+
+  struct Result {
+    Candidate winner;
+    Proof proof;
+    std::string rule;
+  };
+  // Among all files, or with the one given. Absent if nothing qualifies.
+  std::optional<Result> finish(const std::optional<std::string>& only_file);
+
+  // Of the half that is running, from 0 to 1. The second is judged by the budget, and often ends sooner.
+  double share_done() const;
+  std::vector<std::string> notes() const;
+
+private:
+  std::string rule() const;
+
+  Lab& m_lab;
+  Aim m_aim;
+  Judge m_judge;
+  Survey m_survey;
+  std::optional<Seconds> m_survey_length;
+};
+
+// The file with the best geometric mean of merit, among those that qualify on every device.
+std::optional<std::string> common_file(const std::vector<std::map<std::string, double>>& merits);
+
+} // namespace armdyno

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "measure/lab.hpp"
+
+namespace armdyno {
+
+struct RaceRules {
+  Part part = Part::turn;
+  Probe probe;
+  Seconds allowance{60};
+  int most_blocks = 100;
+  // A rival is given up once it is unlikely to beat the leader by this much.
+  double tolerance = 0.015;
+};
+
+struct Standing {
+  Candidate candidate;
+  LogMean against_leader; // its speed as a multiple of the leader's
+};
+
+// Samples the candidates in blocks, giving up on each as soon as it cannot matter, so that the time goes to close
+// contenders. Returns the leader and then the others, fastest first; those that failed are left out.
+std::vector<Standing> race(Lab& lab, const std::vector<Candidate>& candidates, const RaceRules& rules);
+
+} // namespace armdyno
