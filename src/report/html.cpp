@@ -103,8 +103,8 @@ Markup pick_markup(const RunView& run, const PickView& pick) {
 Markup summary_markup(const RunView& run) {
   Markup devices;
   for (const auto& device : run.devices) {
-    devices += html(R"(<div class="device"><p class="on">on {}</p>{}</div>)", device.description,
-                    device.pick ? pick_markup(run, *device.pick) : Markup());
+    devices += html(R"(<div class="device"><p class="on">on {}</p>{}{}</div>)", device.description,
+                    device.pick ? pick_markup(run, *device.pick) : Markup(), paragraphs("notice", device.notes));
   }
   return html(R"(<div class="summary"><h2>{}</h2>{}{}</div>)", run.model, devices, paragraphs("notice", run.notices));
 }

@@ -1,3 +1,4 @@
+#include "measure/estimates.hpp"
 #include "report/sections.hpp"
 #include "report/wording.hpp"
 #include "util/units.hpp"
@@ -37,12 +38,13 @@ Plot sustained_plot(const Standings& standings, std::string title, std::optional
   return plot;
 }
 
-std::string slowdown_sentence(const Trial& trial) {
+std::string slowdown_sentence(const Trial& trial, const Workload& workload) {
   const double burst = *trial.decode_tok_s;
   const double sustained = *trial.sustained_decode_tok_s;
-  const auto& interval = trial.decode_interval_tok_s;
+  const auto cool = mean_speed(in_phase(trial.samples, "final"), Part::decode, workload);
+  const auto hot = mean_speed(heated_samples(trial.samples), Part::decode, workload);
   const auto change = percent(std::abs(sustained / burst - 1));
-  const bool is_tie = interval && sustained >= interval->low && sustained <= interval->high;
+  const bool is_tie = cool && hot && judge(log_quotient(*hot, *cool)).verdict == Verdict::tie;
   return fmt::format("After {}, the pick decodes {} tok/s, {} its burst speed.",
                      format_duration(Seconds(*trial.sustained_s)), number(sustained),
                      is_tie ? "a tie with" : change + (sustained < burst ? " below" : " above"));
@@ -91,7 +93,7 @@ Section sustained_section(const Standings& standings) {
   Section section{"sustained", "Speed and heat over time"};
   const Trial* winner = standings.winner;
   if (winner != nullptr && winner->decode_tok_s > 0 && winner->sustained_decode_tok_s && winner->sustained_s) {
-    section.insights.push_back(slowdown_sentence(*winner));
+    section.insights.push_back(slowdown_sentence(*winner, standings.run.workload));
   }
   auto speed = sustained_plot(standings, "Decode tok/s", &Sample::decode_tok_s, Origin::zero);
   if (speed.lines.empty()) {

@@ -123,6 +123,9 @@ std::string summary_text(const RunView& run, size_t level) {
       }
       text += "\n";
     }
+    for (const auto& note : device.notes) {
+      text += "> " + paragraph(note);
+    }
   }
   return text;
 }

@@ -38,7 +38,7 @@ std::vector<Figure> file_figures(const Standings& standings, const ModelFile& fi
   std::vector<Figure> figures{figure_of("size", bytes_cell(file.bytes), kind),
                               figure_of("KL", kl_cell(kl), kl ? kl_basis : "quality unmeasured")};
   if (file.quality) {
-    figures.push_back({"same next token", percent(file.quality->top_token_agreement), "", "as the original"});
+    figures.push_back({"same next token", percent(file.quality->top_token_agreement)});
   }
   return figures;
 }

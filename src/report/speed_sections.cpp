@@ -29,13 +29,13 @@ std::vector<std::string> tradeoff_insights(const Standings& standings) {
   for (const Trial* trial : standings.best) {
     if (standings.over_kl_budget(*trial)) {
       over.push_back(trial->model);
-    } else if (const auto pace = standings.pace(*trial); pace && trial != standings.winner) {
+    } else if (const auto pace = standings.pace(*trial); pace && standings.tone(*trial) == Tone::plain) {
       rival = rival == nullptr || pace->value > standings.pace(*rival)->value ? trial : rival;
     }
   }
   if (const auto outcome = rival != nullptr ? standings.winner_against(*rival) : ""; !outcome.empty()) {
     insights.push_back(
-        fmt::format("Against {}, the fastest other file inside the KL budget, the pick is {}.", rival->model, outcome));
+        fmt::format("Against {}, the fastest other file inside the budgets, the pick is {}.", rival->model, outcome));
   }
   if (!over.empty()) {
     insights.push_back(fmt::format("{} {} over the KL budget of {:g}.", listed(over), over.size() == 1 ? "is" : "are",
@@ -115,7 +115,7 @@ Section tradeoff_section(const Standings& standings) {
   plot.lines = {frontier(files)};
   plot.points.insert(plot.points.end(), files.begin(), files.end());
   section.charts = {std::move(plot)};
-  section.note = "Each file is named at its best build and settings. Higher is faster; left is closer to the original.";
+  section.note = "Each file is named at its best trial. Higher is faster; left is closer to the original.";
   return section;
 }
 
@@ -178,7 +178,7 @@ Section speeds_section(const Standings& standings) {
   }
   section.charts = {std::move(prefill), std::move(decode)};
   section.table = table_of_bars("File", section.charts);
-  section.note = "Intervals are 95%. Screened figures come from short samples; the others from fresh, full turns.";
+  section.note = "Intervals are 95%. Screened figures come from short samples; the others from fresh, longer ones.";
   return section;
 }
 

@@ -1,5 +1,6 @@
 #include "report/standings.hpp"
 
+#include "measure/estimates.hpp"
 #include "report/wording.hpp"
 
 #include <fmt/core.h>
@@ -14,7 +15,8 @@ const Recommendation* final_recommendation(const Run& run) {
 }
 
 bool is_finalist(const Trial& trial) {
-  return std::ranges::any_of(trial.samples, [](const Sample& sample) { return sample.phase == "final"; });
+  return std::ranges::any_of(trial.samples,
+                             [](const Sample& sample) { return sample.phase == "final" && sample.discarded.empty(); });
 }
 
 Standings::Standings(const Run& whole_run, const DeviceResult& result) : run(whole_run), device(result) {
@@ -59,19 +61,24 @@ bool Standings::over_kl_budget(const Trial& trial) const {
   return kl(trial).value_or(0) > run.max_kl;
 }
 
+bool Standings::over_memory_budget(const Trial& trial) const {
+  return device.memory_budget_bytes > 0 && trial.peak_memory_bytes > device.memory_budget_bytes;
+}
+
 bool Standings::ties_with_winner(const Trial& trial) const {
   const auto is_it = [&](size_t tied) { return &run.trials[tied] == &trial; };
   return pick != nullptr && &trial != winner && std::ranges::any_of(pick->tied_trials, is_it);
 }
 
 Tone Standings::tone(const Trial& trial) const {
-  return &trial == winner ? Tone::pick : over_kl_budget(trial) ? Tone::bad : Tone::plain;
+  return &trial == winner ? Tone::pick : over_kl_budget(trial) || over_memory_budget(trial) ? Tone::bad : Tone::plain;
 }
 
 std::string Standings::detail(const Trial& trial) const {
   const Trial& reference = valid.empty() ? trial : *valid.front();
   return join_present({trial.build, differences(trial.settings, reference.settings),
-                       timed() && !is_finalist(trial) ? "screened" : "", over_kl_budget(trial) ? "over KL budget" : ""},
+                       timed() && !is_finalist(trial) ? "screened" : "", over_kl_budget(trial) ? "over KL budget" : "",
+                       over_memory_budget(trial) ? "over memory budget" : ""},
                       ", ");
 }
 
@@ -99,23 +106,33 @@ std::string Standings::pace_unit() const {
 }
 
 std::string Standings::winner_against(const Trial& other) const {
-  const auto ours = winner != nullptr ? pace(*winner) : std::nullopt;
-  const auto theirs = pace(other);
-  if (!ours || !theirs) {
+  if (winner == nullptr || !timed()) {
     return {};
   }
-  const std::string task = run.goal == "decode" || run.goal == "prefill" ? run.goal : "a chat turn";
-  const bool bounded = ours->interval && theirs->interval;
-  const bool overlap =
-      bounded && ours->interval->low <= theirs->interval->high && theirs->interval->low <= ours->interval->high;
-  if (ties_with_winner(other) || (overlap && is_finalist(other))) {
+  const Part part = run.goal == "decode" ? Part::decode : run.goal == "prefill" ? Part::prefill : Part::turn;
+  const std::string task = part == Part::turn ? "a chat turn" : run.goal;
+  const auto ours = in_phase(winner->samples, "final");
+  const auto theirs = in_phase(other.samples, is_finalist(other) ? "final" : "search");
+  auto ratio = paired_speed_ratio(ours, in_phase(other.samples, "final"), part, run.workload);
+  if (!ratio) {
+    const auto our_speed = mean_speed(ours, part, run.workload);
+    const auto their_speed = mean_speed(theirs, part, run.workload);
+    if (!our_speed || !their_speed) {
+      return {};
+    }
+    ratio = log_quotient(*our_speed, *their_speed);
+  }
+  const bool is_tie = ties_with_winner(other) || judge(*ratio).verdict == Verdict::tie;
+  // So few samples would call even a large difference a tie.
+  const bool is_thin = !is_finalist(other) || ratio->freedom < 2;
+  if (is_tie && !is_thin) {
     return "a tie in " + task;
   }
-  const auto times = ratio_text({ours->value / theirs->value, {}, Verdict::faster});
-  if (!bounded || overlap) {
-    return fmt::format("about {} as fast in {} (too few samples to rule out a tie)", times, task);
-  }
-  return fmt::format("{} as fast in {}{}", times, task, is_finalist(other) ? "" : " (by screening samples)");
+  return fmt::format("{}{} as fast in {}{}", is_tie ? "about " : "", ratio_text({ratio->value(), {}, Verdict::faster}),
+                     task,
+                     is_tie               ? " (too few samples to rule out a tie)"
+                     : is_finalist(other) ? ""
+                                          : " (by screening samples)");
 }
 
 } // namespace armdyno::report

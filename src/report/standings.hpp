@@ -34,6 +34,7 @@ struct Standings {
   const Trial* best_of(std::string_view file) const;
   std::optional<double> kl(const Trial& trial) const;
   bool over_kl_budget(const Trial& trial) const;
+  bool over_memory_budget(const Trial& trial) const;
   bool ties_with_winner(const Trial& trial) const;
   Tone tone(const Trial& trial) const;
   // What tells a trial from the others: its build, how its settings differ, and whether it was only screened.

@@ -89,7 +89,7 @@ std::string evidence_text(const DeviceView& device) {
     if (section.id == "shares" && !section.table.rows.empty()) {
       Rows rows{{section.title, "prefill", "decode"}};
       for (const auto& [cells, tone] : section.table.rows) {
-        rows.push_back({"  " + cells[0].text, cells[2].text, cells[3].text, cells[1].text});
+        rows.push_back({"  " + cells[0].text, cells[2].text, cells[3].text});
       }
       text += terminal_table(rows, "lrr");
     } else if (section.id == "ceilings") {
@@ -132,6 +132,9 @@ std::string terminal_summary(const SavedRun& saved) {
   for (const auto& device : run.devices) {
     blocks.push_back(one_line(run.model + " on " + device.description) + "\n");
     blocks.push_back(device.pick ? pick_text(run, *device.pick) : "");
+    for (const auto& note : device.notes) {
+      blocks.back() += paragraph("Note", note);
+    }
     blocks.push_back(evidence_text(device));
   }
   if (run.devices.empty()) {

@@ -34,7 +34,7 @@ std::vector<std::string> notices(const Run& run) {
 DeviceView view_device(const Standings& standings) {
   DeviceFacts facts = standings.device.facts;
   facts.name = standings.name();
-  DeviceView view{facts.name, describe(facts)};
+  DeviceView view{facts.name, describe(facts), {}, standings.device.notes};
   if (standings.pick != nullptr) {
     view.pick = view_pick(standings);
   }

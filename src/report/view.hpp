@@ -131,6 +131,7 @@ struct DeviceView {
   std::string name;
   std::string description;
   std::optional<PickView> pick;
+  std::vector<std::string> notes; // about the conditions
   std::vector<Section> sections;
 };
 

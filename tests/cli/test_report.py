@@ -53,10 +53,31 @@ def test_a_shell_reads_the_command_back_word_for_word(tmp_path):
 
 def test_a_lead_over_stock_inside_the_noise_is_a_tie(tmp_path):
     def nearly_as_fast(run):
-        stock, pick = trial_of(run, "Q4_K_M"), run["trials"][0]
-        stock.update(turn_s=pick["turn_s"] * 1.01, turn_interval_s=pick["turn_interval_s"])
+        for i, sample in enumerate(trial_of(run, "Q4_K_M")["samples"]):
+            sample.update(prefill_tok_s=210, decode_tok_s=[24, 34][i % 2])
 
     assert "Q4_K_M: a tie in a chat turn" in said(write_run(tmp_path, edit=nearly_as_fast))
+
+
+@pytest.mark.parametrize(
+    ("samples", "expected"),
+    [(1, "(too few samples to rule out a tie)"), (6, "1.57x as fast in a chat turn (by screening samples)")],
+)
+def test_a_comparison_with_a_file_that_was_only_screened_says_so(tmp_path, samples, expected):
+    def only_screen(run):
+        stock = trial_of(run, "Q4_K_M")
+        stock["samples"] = [sample | {"phase": "search"} for sample in stock["samples"][:samples]]
+
+    assert expected in said(write_run(tmp_path, edit=only_screen))
+
+
+def test_the_conditions_are_reported_and_a_file_over_the_memory_budget_is_no_rival(tmp_path):
+    def tighten(run):
+        run["devices"][0].update(memory_budget_bytes=400_000_000, notes=["The phone did not cool down."])
+
+    forms = everything(write_run(tmp_path, edit=tighten))
+    assert all("The phone did not cool down." in text for text in forms)
+    assert "| Q8_0 | x86-avx2, over memory budget | 526 MB |" in forms[1] and "fastest other file" not in forms[1]
 
 
 def test_a_lucky_screening_sample_does_not_replace_a_finalist(tmp_path):

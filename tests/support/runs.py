@@ -95,7 +95,7 @@ def _samples(phase: str, prefill: float, decode: float, facts: Json) -> list[Jso
     samples = []
     for block in range({"search": 2, "final": 6, "sustained": 31}[phase]):
         heat = 1 - math.exp(-block / 10) if phase == "sustained" else 0
-        slowing = (1 - 0.1 * heat) * (1 + 0.008 * math.sin(block * decode))
+        slowing = (1 - 0.1 * heat) * (1 + 0.008 * math.sin(block * 2.4))
         sample: Json = {"phase": phase, "block": block, "at_s": 100 + 10 * block}
         sample |= {"prompt_tokens": 256, "generate_tokens": 128}
         if not facts["emulated"]:
