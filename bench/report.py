@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 from harness import medians_in_turn, outcome, print_table, time_command
-
 from support.browser import open_page
 from support.project import ARMDYNO
 from support.runs import PHONE, write_run

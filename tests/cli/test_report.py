@@ -4,7 +4,6 @@ import re
 import shlex
 
 import pytest
-
 from support.project import armdyno
 from support.runs import LOCAL, PHONE, write_run
 
