@@ -36,6 +36,19 @@ Scale round_scale(std::vector<double> values, Origin origin) {
   return scale;
 }
 
+// A wild interval runs off the scale rather than squeezing every bar.
+double reach_of(const BarChart& chart) {
+  double reach = 1e-9;
+  for (const auto& bar : chart.bars) {
+    const double value = bar.figure.value.value_or(0);
+    reach = std::max({reach, value, bar.interval ? std::min(bar.interval->high, 1.5 * value) : 0});
+  }
+  for (const auto& marker : chart.markers) {
+    reach = std::max(reach, marker.value);
+  }
+  return chart.reach > 0 ? chart.reach : reach;
+}
+
 Markup draw_axes(const Plot& plot, const Scale& x, const Scale& y) {
   Markup axes;
   if (plot.x_limit) {
@@ -72,13 +85,7 @@ Markup draw_point(const Point& point, const Scale& x, const Scale& y) {
 } // namespace
 
 Markup draw(const BarChart& chart) {
-  Scale scale{0, std::max(chart.reach, 1e-9)};
-  for (const auto& bar : chart.bars) {
-    scale.high = std::max({scale.high, bar.figure.value.value_or(0), bar.interval ? bar.interval->high : 0});
-  }
-  for (const auto& marker : chart.markers) {
-    scale.high = std::max(scale.high, marker.value);
-  }
+  const Scale scale{0, reach_of(chart)};
   Markup markers;
   Markup legend;
   for (size_t i = 0; i < chart.markers.size(); ++i) {
@@ -93,7 +100,8 @@ Markup draw(const BarChart& chart) {
     };
     Markup shape = span("fill", chart.baseline, bar.figure.value.value_or(chart.baseline));
     if (bar.interval) {
-      shape += span("interval", bar.interval->low, bar.interval->high);
+      shape +=
+          span(bar.interval->high > scale.high ? "interval cut" : "interval", bar.interval->low, bar.interval->high);
     }
     bars += html(R"(<div class="bar {0}"><span>{1} <small>{2}</small></span><b>{3}</b>)"
                  R"(<div class="track">{4}{5}</div></div>)",

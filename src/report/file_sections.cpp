@@ -126,9 +126,14 @@ Section recipe_section(const ModelFile& file) {
 Section answers_section(const Recommendation& recommendation) {
   Section section{"answers", "Answers beside the original's"};
   section.answers = recommendation.answers;
-  const auto same = std::ranges::count_if(section.answers, [](auto& one) { return one.original == one.quantized; });
-  section.insights = {
-      fmt::format("Word for word the same: {} of {}.", same, counted(section.answers.size(), "answer"))};
+  size_t shared_words = 0;
+  for (const auto& answer : section.answers) {
+    const auto original = words(answer.original);
+    const auto quantized = words(answer.quantized);
+    shared_words += std::ranges::mismatch(original, quantized).in1 - original.begin();
+  }
+  section.insights = {fmt::format("On average, both models begin with the same {}.",
+                                  counted(shared_words / section.answers.size(), "word"))};
   section.note = "Both always take the likeliest token, so one different choice changes all that follows.";
   return section;
 }

@@ -72,6 +72,9 @@ Section memory_section(const Standings& standings) {
       chart.markers.push_back({*limit.value, fmt::format("{} {}", label, limit.text)});
     }
   }
+  if (chart.markers.empty() && free.value) {
+    chart.title += ", with free RAM far off the scale";
+  }
   const Cell peak = bytes_cell(standings.winner != nullptr ? standings.winner->peak_memory_bytes : std::nullopt);
   if (peak.value && free.value) {
     section.insights.push_back(fmt::format("The pick peaks at {}, which is {} of the {} that was free.", peak.text,
@@ -98,7 +101,8 @@ Section sustained_section(const Standings& standings) {
   auto speed = sustained_plot(standings, "Decode tok/s", &Sample::decode_tok_s, Origin::zero);
   if (speed.lines.empty()) {
     if (section.insights.empty()) {
-      section.insights = {"Unknown: no trial ran long enough to show its sustained speed."};
+      section.insights = {standings.run.quick ? "Unknown: --quick does not measure sustained speed."
+                                              : "Unknown: no trial ran long enough to show its sustained speed."};
     }
     return section;
   }

@@ -16,7 +16,7 @@ Section sustained_section(const Standings& standings);
 Section ceilings_section(const Standings& standings);
 Section quality_section(const Run& run);
 Section recipe_section(const ModelFile& file);
-Section answers_section(const Recommendation& recommendation);
+Section answers_section(const Recommendation& recommendation); // which must have answers
 Section trials_section(const Run& run);
 
 // The trials as `bench` shows them.

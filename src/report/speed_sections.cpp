@@ -1,5 +1,6 @@
 #include "report/sections.hpp"
 #include "report/wording.hpp"
+#include "util/text.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +9,7 @@
 namespace armdyno::report {
 namespace {
 
-// Steps through the points that no other beats in both quality and speed.
+// Steps through the points that no other beats in both quality and speed. There is at least one.
 Line frontier(std::vector<Point> points) {
   std::ranges::sort(points, {}, [](const Point& point) { return std::pair(point.x, -point.y); });
   Line line{"frontier: the fastest at each loss", {}, Tone::muted};
@@ -19,6 +20,7 @@ Line frontier(std::vector<Point> points) {
       line.points.insert(line.points.end(), {{point.x, reached}, {point.x, point.y}});
     }
   }
+  line.points.push_back({points.back().x, line.points.back().y});
   return line;
 }
 
@@ -35,7 +37,7 @@ std::vector<std::string> tradeoff_insights(const Standings& standings) {
   }
   if (const auto outcome = rival != nullptr ? standings.winner_against(*rival) : ""; !outcome.empty()) {
     insights.push_back(
-        fmt::format("Against {}, the fastest other file inside the budgets, the pick is {}.", rival->model, outcome));
+        fmt::format("Against {}, the fastest other file inside the budgets: {}.", rival->model, outcome));
   }
   if (!over.empty()) {
     insights.push_back(fmt::format("{} {} over the KL budget of {:g}.", listed(over), over.size() == 1 ? "is" : "are",
@@ -128,9 +130,11 @@ Section shares_section(const Standings& standings) {
   }
   double largest = 0;
   for (const auto& share : shares) {
-    largest = std::max({largest, share.prefill.value, share.decode.value});
+    for (const Ratio& ratio : {share.prefill, share.decode}) {
+      largest = std::max(largest, ratio.verdict == Verdict::tie ? 1 : ratio.value);
+    }
   }
-  BarChart prefill{"Prefill", {}, {{1, "no change"}}, 1, largest * 1.1};
+  BarChart prefill{"Prefill", {}, {{1, "no change"}}, 1, largest * 1.15};
   BarChart decode = prefill;
   decode.title = "Decode";
   std::vector<std::string> ties;
@@ -144,7 +148,7 @@ Section shares_section(const Standings& standings) {
   section.insights = {largest_factor(shares, &Share::prefill, "prefill"),
                       largest_factor(shares, &Share::decode, "decode")};
   if (!ties.empty()) {
-    section.insights.push_back(fmt::format("A tie in both: {}.", listed(ties)));
+    section.insights.push_back(fmt::format("A tie in both: {}.", join(ties, "; ")));
   }
   section.charts = {std::move(prefill), std::move(decode)};
   section.table = table_of_bars("Factor", section.charts);

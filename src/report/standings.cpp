@@ -126,7 +126,7 @@ std::string Standings::winner_against(const Trial& other) const {
   // So few samples would call even a large difference a tie.
   const bool is_thin = !is_finalist(other) || ratio->freedom < 2;
   if (is_tie && !is_thin) {
-    return "a tie in " + task;
+    return "a tie in " + task + (is_wide(*ratio->interval()) ? " (noisy)" : "");
   }
   return fmt::format("{}{} as fast in {}{}", is_tie ? "about " : "", ratio_text({ratio->value(), {}, Verdict::faster}),
                      task,

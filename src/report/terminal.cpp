@@ -78,7 +78,7 @@ std::string pick_text(const RunView& run, const PickView& pick) {
   text += pick.against_stock.empty() ? "" : paragraph("Stock", pick.against_stock);
   for (const auto& remark : pick.remarks) {
     text += paragraph(remark.label, remark.text);
-    text += remark.code.empty() ? "" : labelled(" ", {remark.code});
+    text += remark.code.empty() ? "" : paragraph(" ", remark.code);
   }
   return text;
 }

@@ -51,13 +51,13 @@ const std::vector<TrialColumn>& trial_columns() {
        [](E e) { return number_cell(e.times().decode_tok_s, e.times().decode_interval_tok_s); }},
       {{"Turn s", right}, [](E e) { return number_cell(e.times().turn_s); }, Audience::report},
       {{"KL", right}, [](E e) { return kl_cell(e.trial.kl); }, Audience::report},
+      {{"Settings"}, other_settings, Audience::report},
       {{"First token", right}, [](E e) { return milliseconds_cell(e.times().first_token_ms); }},
       {{"Load", right}, [](E e) { return milliseconds_cell(e.times().load_ms); }},
       {{"Memory", right}, [](E e) { return bytes_cell(e.trial.peak_memory_bytes); }},
       {{"Size", right}, [](E e) { return bytes_cell(e.trial.file_bytes); }},
       {{"Compute", right}, [](E e) { return percent_cell(e.times().compute_share); }},
       {{"Bandwidth", right}, [](E e) { return percent_cell(e.times().bandwidth_share); }},
-      {{"Settings"}, other_settings, Audience::report},
       {{"Status"}, [](E e) { return Cell{e.trial.status + (e.emulated ? " (emulated)" : "")}; }},
   };
   return columns;
@@ -128,7 +128,8 @@ Section trials_section(const Run& run) {
   }
   Section section{"trials", "Every trial"};
   const auto failed = std::ranges::count(entries, Tone::bad, &Entry::tone);
-  section.insights = {fmt::format("{}, of which {} failed.", counted(entries.size(), "trial"), failed)};
+  section.insights = {fmt::format("{}, of which {} failed.", counted(entries.size(), "trial"),
+                                  failed == 0 ? "none" : std::to_string(failed))};
   Tally failures;
   Tally discarded;
   for (const auto& trial : run.trials) {

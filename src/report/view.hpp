@@ -49,7 +49,7 @@ struct BarChart {
   std::vector<Bar> bars;
   std::vector<Marker> markers;
   double baseline = 0; // where the bars start
-  double reach = 0;    // the scale goes at least this far
+  double reach = 0;    // where the scale ends; 0 fits it to the bars
 };
 
 struct Point {

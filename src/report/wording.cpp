@@ -46,9 +46,19 @@ std::string kl_text(double kl) {
   return kl == 0 ? "0" : fmt::format("{:.{}f}", kl, kl < 0.00995 ? 4 : 3);
 }
 
+bool is_wide(const Interval& interval) {
+  return interval.high > 1.5 * interval.low;
+}
+
 std::string margin(double value, const std::optional<Interval>& interval) {
   if (!interval) {
     return {};
+  }
+  // Intervals are even on a log scale, so a wide one is lopsided.
+  if (is_wide(*interval)) {
+    return interval->high > 100 * interval->low
+               ? "(noisy)"
+               : fmt::format("({} to {})", number(interval->low), number(interval->high));
   }
   // Never "± 0", which would claim an exact figure.
   const int decimals = decimals_for(value);
@@ -56,7 +66,10 @@ std::string margin(double value, const std::optional<Interval>& interval) {
 }
 
 std::string ratio_text(const Ratio& ratio) {
-  return ratio.verdict == Verdict::tie ? "tie" : fmt::format("{:.{}f}x", ratio.value, ratio.value < 2 ? 2 : 1);
+  if (ratio.verdict == Verdict::tie) {
+    return ratio.interval && is_wide(*ratio.interval) ? "tie (noisy)" : "tie";
+  }
+  return fmt::format("{:.{}f}x", ratio.value, ratio.value < 2 ? 2 : 1);
 }
 
 Cell number_cell(std::optional<double> value, const std::optional<Interval>& interval) {

@@ -8,9 +8,11 @@ namespace armdyno::report {
 std::string number(double value);
 std::string percent(double share);
 std::string kl_text(double kl);
-// "± 0.6", to go after number(value); empty without an interval.
+// So wide that it could hide a large difference.
+bool is_wide(const Interval& interval);
+// "± 0.6" or, if wide, "(20.1 to 47.9)", to go after number(value); empty without an interval.
 std::string margin(double value, const std::optional<Interval>& interval);
-// "3.7x", or "tie".
+// "3.7x", "tie" or "tie (noisy)".
 std::string ratio_text(const Ratio& ratio);
 
 // Each is empty for a figure that is absent.

@@ -150,6 +150,10 @@ def test_the_recipe_names_the_layers_of_each_type(tmp_path):
     assert "| ffn_down | Q4_0 in 3-10, 12-29; Q8_0 in 0-2, 11, 30-31 |" in everything(write_run(tmp_path))[1]
 
 
+def test_answers_are_compared_by_how_long_they_agree(tmp_path):
+    assert "begin with the same 7 words" in everything(write_run(tmp_path))[1]  # 9 and 5
+
+
 def test_several_runs_are_merged_once_each_and_left_untouched(tmp_path):
     first, second = write_run(tmp_path / "a b", model="First"), write_run(tmp_path / "é", model="Second")
     document = armdyno("report", first, second, first / "results.json", "--json", cwd=tmp_path).json

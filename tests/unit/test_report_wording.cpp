@@ -44,7 +44,10 @@ TEST(ReportWording, RoundingClaimsNoMoreThanWasMeasured) {
   EXPECT_EQ(percent(0.996), "99.6%");
   EXPECT_EQ(percent(0.004), "0.4%");
   EXPECT_EQ(kl_text(0.0004), "0.0004");
-  EXPECT_EQ(ratio_text({1.4, Interval{0.9, 1.9}, Verdict::tie}), "tie");
+  EXPECT_EQ(margin(36, Interval{12, 108}), "(12.0 to 108)");
+  EXPECT_EQ(margin(95, Interval{0.02, 565000}), "(noisy)");
+  EXPECT_EQ(ratio_text({1.04, Interval{0.98, 1.1}, Verdict::tie}), "tie");
+  EXPECT_EQ(ratio_text({1.4, Interval{0.9, 1.9}, Verdict::tie}), "tie (noisy)");
   EXPECT_EQ(ratio_text({0.97, {}, Verdict::slower}), "0.97x");
 }
 
