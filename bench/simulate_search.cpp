@@ -15,13 +15,31 @@ int main() {
       files.push_back({file.at("name"), file.at("bytes"), file.at("kl"), file.at("prefill"), file.at("decode")});
     }
     testing::SimulatedPhone phone(request.at("seed"), files);
-    const Aim aim{.budget = Seconds(request.at("budget_s"))};
+    const Aim aim{.budget = Seconds(request.contains("budget_s")
+                                        ? request["budget_s"].get<double>()
+                                        : request.at("share_of_sweep").get<double>() * phone.exhaustive_sweep_s())};
     Lab lab(phone, phone.facts, phone.subjects, {}, 1);
     DeviceTuner tuner(lab, aim);
     tuner.survey();
     const Candidate pick = tuner.finish(std::nullopt).value().winner;
-    std::cout << json_line({{"excess", phone.sustained_turn_s(pick) / phone.best_sustained_turn_s(aim.max_kl) - 1},
-                            {"pick", pick},
+    const Candidate best = phone.true_best(aim.max_kl);
+    const auto excess = [&](const Candidate& each) {
+      return phone.sustained_turn_s(each) / phone.sustained_turn_s(best) - 1;
+    };
+    // What each of the pick's choices costs alone, to show where the search goes wrong.
+    const auto excess_with = [&](auto... fields) {
+      Candidate mixed = best;
+      ((mixed.settings.*fields = pick.settings.*fields), ...);
+      return excess(mixed);
+    };
+    std::cout << json_line({{"excess", excess(pick)},
+                            {"excess_by_choice",
+                             {{"file and build", excess({pick.model, pick.build, best.settings})},
+                              {"decode threads", excess_with(&Settings::threads, &Settings::cpus)},
+                              {"prefill threads", excess_with(&Settings::batch_threads, &Settings::batch_cpus)},
+                              {"attention", excess_with(&Settings::flash_attention, &Settings::kv_type)},
+                              {"micro-batch", excess_with(&Settings::ubatch)},
+                              {"repack", excess_with(&Settings::repack)}}},
                             {"noise", phone.noise},
                             {"device_s", lab.used().count()},
                             {"sweep_s", phone.exhaustive_sweep_s()}});

@@ -13,6 +13,7 @@ from harness import outcome, print_table
 from support.project import BUILD, SHARED_DATA, run
 
 KL_RANGES = {"Q8_0": (0.002, 0.006), "Q6_K": (0.005, 0.02), "Q4_K_M": (0.02, 0.08), "Q4_0": (0.03, 0.07)}
+BUDGETS = {"24% of a sweep": {"share_of_sweep": 0.24}, "15 min": {"budget_s": 900.0}}
 
 
 def recorded_speeds() -> list[dict[str, dict[str, str]]]:
@@ -25,7 +26,7 @@ def recorded_speeds() -> list[dict[str, dict[str, str]]]:
     return [rows for rows in groups.values() if "Q8_0" in rows and float(rows["Q8_0"]["weights_mib"]) < 2000]
 
 
-def phone(seed: int, recorded: list[dict[str, dict[str, str]]], budget_s: float) -> dict[str, Any]:
+def phone(seed: int, recorded: list[dict[str, dict[str, str]]], budget: dict[str, float]) -> dict[str, Any]:
     draw = random.Random(seed)
     files = [
         {
@@ -37,7 +38,7 @@ def phone(seed: int, recorded: list[dict[str, dict[str, str]]], budget_s: float)
         }
         for name, row in draw.choice(recorded).items()
     ]
-    return {"seed": seed, "files": files, "budget_s": budget_s}
+    return {"seed": seed, "files": files, **budget}
 
 
 def row(label: str, results: list[dict[str, Any]]) -> list[str]:
@@ -59,7 +60,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--phones", type=int, default=400)
     parser.add_argument("--first-seed", type=int, default=10_000)
-    parser.add_argument("--minutes", type=float, nargs="+", default=[15, 60])
     arguments = parser.parse_args()
     if not SHARED_DATA.exists():
         print(f"Skipped: the simulated phones are fitted to data in {SHARED_DATA}")
@@ -67,13 +67,18 @@ def main() -> None:
     run(["cmake", "--build", BUILD / "app", "--target", "simulate-search"])
     recorded = recorded_speeds()
     rows = []
-    for minutes in arguments.minutes:
+    for label, budget in BUDGETS.items():
         seeds = range(arguments.first_seed, arguments.first_seed + arguments.phones)
-        requests = "".join(json.dumps(phone(seed, recorded, 60 * minutes)) + "\n" for seed in seeds)
+        requests = "".join(json.dumps(phone(seed, recorded, budget)) + "\n" for seed in seeds)
         replies = run([BUILD / "tests" / "simulate-search"], stdin=requests).out.splitlines()
         results = [json.loads(reply) for reply in replies]
-        rows.append(row(f"{minutes:g} min, 5 to 20% noise", results))
-        rows.append(row(f"{minutes:g} min, 5 to 10% noise", [each for each in results if each["noise"] <= 0.1]))
+        costs = {
+            choice: statistics.mean(result["excess_by_choice"][choice] for result in results)
+            for choice in results[0]["excess_by_choice"]
+        }
+        print(f"Mean excess at {label}:", ", ".join(f"{choice} {cost:.2%}" for choice, cost in costs.items()))
+        rows.append(row(f"{label}, 5 to 20% noise", results))
+        rows.append(row(f"{label}, 5 to 10% noise", [each for each in results if each["noise"] <= 0.1]))
     header = ["Budget", "Phones", "Within 3% (target 95%)", "Median excess", "95th percentile"]
     print_table("Simulated phones", [*header, "Median time against a sweep", "Worst (target 25%)"], rows)
 

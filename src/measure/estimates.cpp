@@ -4,6 +4,17 @@
 #include <map>
 
 namespace armdyno {
+namespace {
+
+// Each sustained sample is a block of its own, so a gap in the blocks is another finalist's turn.
+std::vector<Sample> last_unbroken_run(const std::vector<Sample>& samples) {
+  const auto sustained = in_phase(samples, "sustained");
+  const auto gap = std::adjacent_find(sustained.rbegin(), sustained.rend(),
+                                      [](auto& later, auto& earlier) { return later.block > earlier.block + 1; });
+  return {gap == sustained.rend() ? sustained.begin() : std::next(gap).base(), sustained.end()};
+}
+
+} // namespace
 
 std::optional<double> speed(const Sample& sample, Part part, const Workload& workload) {
   if (!sample.discarded.empty()) {
@@ -52,12 +63,6 @@ std::vector<Sample> in_phase(const std::vector<Sample>& samples, std::string_vie
   return chosen;
 }
 
-std::vector<Sample> heated_samples(const std::vector<Sample>& samples) {
-  auto sustained = in_phase(samples, "sustained");
-  sustained.erase(sustained.begin(), sustained.begin() + std::ssize(sustained) / 2);
-  return sustained;
-}
-
 void summarize(Trial& trial, const Workload& workload) {
   auto burst = in_phase(trial.samples, "final");
   if (!mean_speed(burst, Part::turn, workload)) {
@@ -77,11 +82,12 @@ void summarize(Trial& trial, const Workload& workload) {
     trial.turn_s = turn->value();
     trial.turn_interval_s = turn->interval();
   }
-  const auto heated = heated_samples(trial.samples);
+  const auto run = last_unbroken_run(trial.samples);
+  const std::vector<Sample> heated(run.begin() + std::ssize(run) / 2, run.end());
   if (mean_speed(heated, Part::turn, workload)) {
     trial.sustained_prefill_tok_s = mean_speed(heated, Part::prefill, workload).value().value();
     trial.sustained_decode_tok_s = mean_speed(heated, Part::decode, workload).value().value();
-    trial.sustained_s = heated.back().at_s - in_phase(trial.samples, "sustained").front().at_s;
+    trial.sustained_s = run.back().at_s - run.front().at_s;
   }
 }
 

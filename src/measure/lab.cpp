@@ -48,6 +48,10 @@ void Lab::run_block(std::vector<Candidate> candidates, const std::function<Probe
                     const std::string& phase) {
   ++m_block;
   std::ranges::shuffle(candidates, m_random);
+  if (phase == "search" && m_last) {
+    // Starting with what is loaded saves a load, and the order that results (AB, BA) cancels steady drift.
+    std::ranges::stable_partition(candidates, [&](auto& each) { return each.shares_load_with(*m_last); });
+  }
   for (auto next = candidates.begin(); next != candidates.end();) {
     const Candidate first = *next;
     const auto end =
@@ -55,6 +59,7 @@ void Lab::run_block(std::vector<Candidate> candidates, const std::function<Probe
     for (; next != end; ++next) {
       if (!has_failed(*next)) {
         take_sample(*next, probe(*next), phase);
+        m_last = *next;
       }
     }
   }

@@ -59,6 +59,7 @@ private:
   std::map<Candidate, size_t> m_index;
   std::map<std::string, Ceilings> m_ceilings;
   std::map<Candidate, double> m_device_kl; // by file, build, repacking and KV type
+  std::optional<Candidate> m_last;
   int m_block = 0;
   Seconds m_used{0};
   double m_best_prefill_tok_s = 0;

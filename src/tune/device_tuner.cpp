@@ -10,9 +10,9 @@ namespace armdyno {
 namespace {
 
 // Where each phase ends, as a share of the budget.
-constexpr double k_search_ends = 0.62;
-constexpr double k_sustained_ends = 0.82;
-constexpr double k_longest_sustained = 0.25; // a short search does not leave the rest to it
+constexpr double k_search_ends = 0.7;
+constexpr double k_sustained_ends = 0.86;
+constexpr double k_longest_sustained = 0.33; // a short search does not leave the rest to it
 
 } // namespace
 

@@ -18,37 +18,63 @@ Probe miniature_turn(const Lab& lab, const Candidate& candidate) {
   return {prompt, generate, whole.prompt_tokens + (whole.generate_tokens - generate) / 2};
 }
 
+// Each finalist's samples from the later half of each of its runs, when the heat is its own.
+class Endurance {
+public:
+  Endurance(Lab& lab, const Aim& aim, Probe probe) : m_lab(lab), m_aim(aim), m_probe(probe) {}
+
+  // No pause comes first: the search has warmed the device, and that is the state in question.
+  void run(const Candidate& candidate, Seconds length) {
+    for (const Seconds start = m_lab.used(); m_lab.used() < start + length && !m_lab.has_failed(candidate);) {
+      m_lab.run_block({candidate}, [&](auto&) { return m_probe; }, "sustained");
+      if (m_lab.used() > start + length / 2 && !m_lab.has_failed(candidate)) {
+        m_heated[candidate].push_back(m_lab.trial(candidate).samples.back());
+      }
+    }
+  }
+
+  // How much faster, on the log scale, plus this many standard errors. Far below zero if unknown.
+  double lead(const Candidate& challenger, const Candidate& incumbent, double errors) {
+    const auto a = mean_speed(m_heated[challenger], m_aim.part(), m_lab.workload());
+    const auto b = mean_speed(m_heated[incumbent], m_aim.part(), m_lab.workload());
+    if (!a || !b || m_lab.has_failed(challenger) || a->freedom < 2 || b->freedom < 2) {
+      return -1;
+    }
+    const LogMean ratio = log_quotient(*a, *b);
+    return ratio.mean + errors * ratio.error;
+  }
+
+private:
+  Lab& m_lab;
+  const Aim& m_aim;
+  Probe m_probe;
+  std::map<Candidate, std::vector<Sample>> m_heated;
+};
+
 } // namespace
 
 Finalists choose_on_sustained_speed(Lab& lab, Judge& judge, const Aim& aim, Finalists finalists, Seconds deadline) {
-  std::vector<Candidate> all{finalists.winner};
-  if (aim.goal != "memory") {
-    all.insert(all.end(), finalists.cooler.begin(), finalists.cooler.end());
-    all.insert(all.end(), finalists.rivals.begin(), finalists.rivals.end());
-  }
-  const Probe probe = miniature_turn(lab, finalists.winner);
-  const Seconds each = std::min(k_longest_run, (deadline - lab.used()) / static_cast<double>(all.size()));
-  const auto run_until_hot = [&](const Candidate& candidate) {
-    // No pause between finalists: the search has warmed the device, and that is the state in question.
-    for (const Seconds end = lab.used() + each; lab.used() < end && !lab.has_failed(candidate);) {
-      lab.run_block({candidate}, [&](auto&) { return probe; }, "sustained");
-    }
-    return lab.has_tried(candidate) && !lab.has_failed(candidate)
-               ? mean_speed(heated_samples(lab.trial(candidate).samples), aim.part(), lab.workload())
-               : std::nullopt;
-  };
-
   const Candidate incumbent = finalists.winner;
-  const auto incumbent_speed = run_until_hot(incumbent);
-  double best_lead = 0;
-  for (const Candidate& challenger : std::vector(all.begin() + 1, all.end())) {
-    const auto speed = run_until_hot(challenger);
-    if (!speed) {
-      continue;
+  std::vector<Candidate> challengers;
+  if (aim.goal != "memory") {
+    challengers = finalists.cooler;
+    challengers.insert(challengers.end(), finalists.rivals.begin(), finalists.rivals.end());
+  }
+  Endurance endurance(lab, aim, miniature_turn(lab, incumbent));
+  const auto round_share = [&] { return (deadline - lab.used()) / static_cast<double>(challengers.size() + 1); };
+  const Seconds length = std::min(k_longest_run, round_share());
+  do {
+    endurance.run(incumbent, length);
+    for (const Candidate& challenger : challengers) {
+      endurance.run(challenger, length);
     }
-    // The search put the incumbent ahead on more samples than these, so a lead must stand clear of the noise.
-    const LogMean ratio = incumbent_speed ? log_quotient(*speed, *incumbent_speed) : LogMean{1, 0, 1};
-    const double lead = ratio.freedom > 0 ? ratio.mean - 1.5 * ratio.error - RaceRules().tolerance : 0;
+    std::erase_if(challengers, [&](auto& each) { return endurance.lead(each, incumbent, 2) < RaceRules().tolerance; });
+  } while (!challengers.empty() && round_share() >= length);
+
+  // The search put the incumbent ahead, so a lead must stand clear of the noise.
+  double best_lead = 0;
+  for (const Candidate& challenger : challengers) {
+    const double lead = endurance.lead(challenger, incumbent, -1.5);
     if (lead > best_lead && judge.qualifies(challenger)) {
       best_lead = lead;
       finalists.winner = challenger;

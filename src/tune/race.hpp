@@ -10,7 +10,7 @@ struct RaceRules {
   Seconds allowance{60};
   int most_blocks = 100;
   // A rival is given up once it is unlikely to beat the leader by this much.
-  double tolerance = 0.015;
+  double tolerance = 0.01;
 };
 
 struct Standing {

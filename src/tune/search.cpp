@@ -60,7 +60,7 @@ private:
     return {.part = part,
             .probe = m_lab.short_probe(part),
             .allowance = (m_deadline - m_lab.used()) * share,
-            .most_blocks = m_aim.quick ? 6 : 150,
+            .most_blocks = m_aim.quick ? 6 : 400,
             .tolerance = RaceRules().tolerance / weight};
   }
 

@@ -232,19 +232,22 @@ std::vector<Candidate> SimulatedPhone::space_without_threads() const {
   return space;
 }
 
-double SimulatedPhone::best_sustained_turn_s(double max_kl) const {
+Candidate SimulatedPhone::true_best(double max_kl) const {
+  Candidate winner;
   double best = HUGE_VAL;
   const auto options = placements(facts);
   for (Candidate candidate : space_without_threads()) {
     for (size_t pair = 0; pair < options.size() * options.size() && kl(candidate) <= max_kl; ++pair) {
       candidate.settings =
           placed(candidate.settings, options[pair / options.size()], options[pair % options.size()], facts);
-      if (const Speeds cool = speeds(candidate, 0); turn_s(cool.prefill_tok_s, cool.decode_tok_s) < best) {
-        best = std::min(best, sustained_turn_s(candidate));
+      const Speeds cool = speeds(candidate, 0);
+      if (turn_s(cool.prefill_tok_s, cool.decode_tok_s) < best && sustained_turn_s(candidate) < best) {
+        best = sustained_turn_s(candidate);
+        winner = candidate;
       }
     }
   }
-  return best;
+  return winner;
 }
 
 double SimulatedPhone::exhaustive_sweep_s() const {

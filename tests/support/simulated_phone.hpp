@@ -29,7 +29,7 @@ public:
 
   // The truth that a search is after: a turn's time once the heat has settled, without noise.
   double sustained_turn_s(const Candidate& candidate) const;
-  double best_sustained_turn_s(double max_kl) const;
+  Candidate true_best(double max_kl) const;
   // A frugal sweep: one cool turn for each point, both thread settings varied together, repacking and mapping left out.
   double exhaustive_sweep_s() const;
 

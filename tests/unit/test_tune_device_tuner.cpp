@@ -42,7 +42,8 @@ TEST(DeviceTuner, ComesCloseToTheTrueBestWithinTheBudget) {
     SimulatedPhone phone(seed, k_files);
     phone.noise = 0.03;
     const Tuned tuned = tune_on(phone, phone, {});
-    EXPECT_LT(phone.sustained_turn_s(tuned.result->winner), 1.05 * phone.best_sustained_turn_s(0.05)) << seed;
+    EXPECT_LT(phone.sustained_turn_s(tuned.result->winner), 1.05 * phone.sustained_turn_s(phone.true_best(0.05)))
+        << seed;
     EXPECT_LT(tuned.used, Aim().budget * 1.05) << seed;
   }
 }
@@ -78,7 +79,7 @@ TEST(DeviceTuner, EachGoalPicksItsOwnFile) {
 }
 
 TEST(DeviceTuner, AmongTiesPrefersHigherQuality) {
-  SimulatedPhone phone(4, {{"a", 400'000'000, 0.04, 151, 30.2}, {"b", 400'000'000, 0.01, 150, 30}});
+  SimulatedPhone phone(4, {{"a", 400'000'000, 0.04, 150.5, 30.1}, {"b", 400'000'000, 0.01, 150, 30}});
   phone.noise = 0.002;
   EXPECT_EQ(tune_on(phone, phone, {}).result->winner.model, "b");
 }
