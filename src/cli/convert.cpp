@@ -1,9 +1,51 @@
 #include "cli/commands.hpp"
+#include "model/gguf_info.hpp"
+#include "model/source.hpp"
+#include "util/json.hpp"
+#include "util/units.hpp"
 
 namespace armdyno::cli {
+namespace {
+
+struct ConvertOptions {
+  std::string model;
+  std::string output;
+};
+
+ExitCode convert(const ConvertOptions& options) {
+  if (options.output.empty() || options.output.ends_with('/')) {
+    throw InputError(fmt::format("-o '{}' is not the name of a file", options.output), "Give one such as model.gguf.");
+  }
+  const SourceModel model = convert_model(options.model, options.output);
+  const GgufInfo info = read_gguf_info(model.gguf);
+  int64_t weights = 0;
+  for (const GgufTensor& tensor : info.tensors) {
+    weights += tensor.rows * tensor.columns;
+  }
+  if (json_wanted()) {
+    print_json({{"name", model.name},
+                {"origin", model.origin},
+                {"file", options.output},
+                {"file_bytes", info.file_bytes},
+                {"architecture", info.architecture},
+                {"layers", info.layers},
+                {"weights", weights}});
+  } else {
+    print_text(fmt::format("Wrote {}: {} in F16, {} ({}, {} layers, {:.1f} million weights)\n", options.output,
+                           model.name, format_bytes(info.file_bytes), info.architecture, info.layers,
+                           static_cast<double>(weights) / 1e6));
+  }
+  return ExitCode::done;
+}
+
+} // namespace
 
 void define_convert(Command& command) {
-  command.action([]() -> ExitCode { throw InputError("this command is not built yet", "Use another."); });
+  const auto options = std::make_shared<ConvertOptions>();
+  command.option("MODEL", options->model, "A hub id (org/name[@revision]), a hub URL, a Hugging Face folder or a GGUF")
+      .required();
+  command.option("-o,--output", options->output, "The GGUF to write").required().value_name("FILE");
+  command.action([options] { return convert(*options); });
 }
 
 } // namespace armdyno::cli

@@ -1,1 +1,3 @@
-add_module(model armdyno_util llama)
+find_package(CURL 7.87 REQUIRED)
+find_library(sentencepiece sentencepiece REQUIRED)
+add_module(model armdyno_util llama CURL::libcurl ${sentencepiece})

@@ -4,6 +4,8 @@
 
 #include <ggml-cpp.h>
 
+#include <atomic>
+#include <mutex>
 #include <string_view>
 #include <vector>
 
@@ -20,18 +22,22 @@ public:
   void declare(const std::string& name, ggml_type type, const std::vector<int64_t>& shape);
   // Any part of the current tensor. Padding is added where one ends.
   void write(std::string_view bytes);
+  // Instead of write(): any part of any tensor, counted in the order declared. Safe from any thread.
+  void write_at(int64_t tensor, uint64_t offset, std::string_view bytes);
   // Publishes the file; every declared byte must have been written.
   void commit();
 
 private:
   void write_header();
-  void pad_finished_tensors();
 
+  fs::path m_path;
   AtomicFile m_file;
   gguf_context_ptr m_metadata;
-  bool m_header_written = false;
-  int64_t m_tensor = 0;
-  uint64_t m_tensor_bytes_written = 0;
+  std::mutex m_header_mutex;
+  uint64_t m_header_bytes = 0; // until it is written
+  std::atomic<uint64_t> m_bytes_owed = 0;
+  int64_t m_current_tensor = 0;
+  uint64_t m_current_offset = 0;
 };
 
 } // namespace armdyno

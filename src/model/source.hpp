@@ -18,4 +18,8 @@ struct SourceModel {
 // and joins split files as needed, through the cache. With nothing to redo it takes a fraction of a second.
 SourceModel prepare_model(const std::string& spec);
 
+// The same F16 file, written straight to `output` instead of the cache; `key` is left empty. A quantized GGUF
+// is an InputError.
+SourceModel convert_model(const std::string& spec, const std::filesystem::path& output);
+
 } // namespace armdyno

@@ -1,0 +1,189 @@
+#include "model/convert/architecture.hpp"
+
+#include "model/convert/unsupported.hpp"
+#include "util/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+namespace armdyno {
+namespace {
+
+struct Family {
+  std::string_view model_class;
+  std::string_view model_type;
+  std::string_view architecture;
+  std::string_view defaults; // transformers' values for keys that config.json may leave out
+};
+
+// Multimodal Gemma 3 files state only what differs from these.
+constexpr std::string_view k_gemma3_defaults =
+    R"({"vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
+        "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 131072,
+        "rope_theta": 1e6, "rope_local_base_freq": 1e4, "sliding_window": 4096})";
+
+constexpr std::array<Family, 7> k_families{{
+    {"LlamaForCausalLM", "llama", "llama", R"({"max_position_embeddings": 2048})"},
+    {"MistralForCausalLM", "mistral", "llama", R"({"max_position_embeddings": 131072, "num_key_value_heads": 8})"},
+    {"SmolLM3ForCausalLM", "smollm3", "smollm3",
+     R"({"max_position_embeddings": 32768, "num_key_value_heads": 4, "rope_theta": 2e6})"},
+    {"Qwen2ForCausalLM", "qwen2", "qwen2", R"({"max_position_embeddings": 32768})"},
+    {"Qwen3ForCausalLM", "qwen3", "qwen3", R"({"max_position_embeddings": 32768, "head_dim": 128})"},
+    {"Gemma3ForCausalLM", "gemma3_text", "gemma3", k_gemma3_defaults},
+    {"Gemma3ForConditionalGeneration", "gemma3", "gemma3", k_gemma3_defaults},
+}};
+
+constexpr int k_max_width = 1 << 20;
+constexpr int k_max_heads = 1024;
+constexpr int k_usual_sliding_period = 6; // what llama.cpp assumes of Gemma 3
+
+bool generates_text(const JsonSection& config) {
+  const std::string name = model_class(config);
+  const bool is_decoder = name.empty() || contains(name, "CausalLM") || contains(name, "LMHead") ||
+                          contains(name, "ConditionalGeneration") || contains(name, "Chat");
+  return is_decoder && !config.flag("is_encoder_decoder").value_or(false);
+}
+
+int size_of(const JsonSection& config, const std::string& key, int limit, int fallback = 0) {
+  const int size = config.count(key).value_or(fallback);
+  if (size < 1 || size > limit) {
+    config.refuse(key, fmt::format("from 1 to {}", limit));
+  }
+  return size;
+}
+
+// transformers 4 states the period, and 5 lists each layer's kind.
+int sliding_period(const JsonSection& config) {
+  const auto kinds = config.texts("layer_types");
+  const auto first_full = static_cast<int>(std::ranges::find(kinds, "full_attention") - kinds.begin());
+  if (kinds.empty()) {
+    return size_of(config, "sliding_window_pattern", k_max_layers, k_usual_sliding_period);
+  }
+  if (first_full == std::ssize(kinds)) {
+    return std::max(first_full + 1, k_usual_sliding_period);
+  }
+  for (int layer = 0; layer < std::ssize(kinds); ++layer) {
+    if ((kinds[layer] == "full_attention") != (layer % (first_full + 1) == first_full)) {
+      throw Unsupported("its layer_types do not repeat");
+    }
+  }
+  return first_full + 1;
+}
+
+// llama.cpp builds these into each family's graph, so no converter could carry another value over.
+void check_fixed_choices(const JsonSection& config, const Architecture& model) {
+  const auto activation = config.text(model.is_gemma() ? "hidden_activation" : "hidden_act");
+  if (activation &&
+      !(model.is_gemma() ? activation->starts_with("gelu") : *activation == "silu" || *activation == "swish")) {
+    throw InputError(fmt::format("{} asks for the activation {}, which llama.cpp does not run in a {} model",
+                                 config.source(), *activation, model.name),
+                     "Use a model with its family's usual activation.");
+  }
+  if (model.heads % model.kv_heads != 0) {
+    config.refuse("num_key_value_heads", "a divisor of num_attention_heads");
+  }
+  if (model.head_size % 2 != 0) {
+    config.refuse("head_dim", "even");
+  }
+}
+
+} // namespace
+
+std::string model_class(const JsonSection& config) {
+  if (const auto names = config.texts("architectures"); !names.empty()) {
+    return names[0];
+  }
+  const auto family = std::ranges::find(k_families, config.text("model_type").value_or(""), &Family::model_type);
+  return family == k_families.end() ? "" : std::string(family->model_class);
+}
+
+JsonSection read_config(const ModelFolder& folder) {
+  if (!folder.has("config.json")) {
+    throw InputError(folder.label + " has no config.json", "Copy it from the original model to beside the weights.");
+  }
+  // Python writes Infinity, which JSON lacks, for the limits of state-space layers.
+  const JsonSection file(replace_all(folder.read_text("config.json"), "Infinity", "1e308"),
+                         folder.path / "config.json");
+  const JsonSection config = file.section("text_config").over(file);
+  // The second key is MLX's.
+  for (const char* key : {"quantization_config", "quantization"}) {
+    if (config.find(key) != nullptr && !config.section(key).empty()) {
+      throw InputError(fmt::format("{} is already quantized: its config.json has {} ({})", folder.label, key,
+                                   config.section(key).text("quant_method").value_or("method not stated")),
+                       "Give the unquantized model that it was made from; its model card names it as base_model.");
+    }
+  }
+  if (!generates_text(config)) {
+    throw InputError(fmt::format("{} is a {} by its config.json, not a decoder that generates text", folder.label,
+                                 model_class(config)),
+                     "Give a chat or completion model.");
+  }
+  return config;
+}
+
+Architecture parse_architecture(const JsonSection& stated) {
+  const std::string name = model_class(stated);
+  if (name.empty()) {
+    stated.refuse("architectures", R"(a list such as ["LlamaForCausalLM"])");
+  }
+  const auto family = std::ranges::find(k_families, name, &Family::model_class);
+  if (family == k_families.end()) {
+    throw Unsupported("it is a " + name);
+  }
+  const JsonSection config = stated.over({family->defaults, ""});
+  Architecture model{.name = std::string(family->architecture)};
+  model.layers = size_of(config, "num_hidden_layers", k_max_layers);
+  model.context = size_of(config, "max_position_embeddings", INT_MAX);
+  model.width = size_of(config, "hidden_size", k_max_width);
+  model.feed_forward_width = size_of(config, "intermediate_size", k_max_width);
+  model.heads = size_of(config, "num_attention_heads", k_max_heads);
+  model.kv_heads = size_of(config, "num_key_value_heads", k_max_heads, model.heads);
+  model.head_size = size_of(config, "head_dim", k_max_width, model.width / model.heads);
+  model.vocabulary = size_of(config, "vocab_size", k_max_vocabulary);
+  model.norm_epsilon = config.positive("rms_norm_eps").value_or(1e-6F);
+  model.needs_own_head = !config.flag("tie_word_embeddings").value_or(true);
+  model.rope = parse_rope(config, model.context);
+  if (!model.is_llama() && model.rope.scaling == "llama3") {
+    throw Unsupported("it scales positions as Llama 3 does");
+  }
+  if (model.is_gemma()) {
+    model.sliding_period = sliding_period(config);
+    model.sliding_window = model.sliding_period > 1 ? size_of(config, "sliding_window", INT_MAX) : 0;
+    model.logit_cap = config.positive("final_logit_softcapping").value_or(0);
+  }
+  check_fixed_choices(config, model);
+  return model;
+}
+
+void write_architecture(const Architecture& model, gguf_context* metadata) {
+  const auto set_count = [&](const char* key, int value) {
+    gguf_set_val_u32(metadata, (model.name + key).c_str(), value);
+  };
+  gguf_set_val_str(metadata, "general.architecture", model.name.c_str());
+  set_count(".block_count", model.layers);
+  set_count(".context_length", model.context);
+  set_count(".embedding_length", model.width);
+  set_count(".feed_forward_length", model.feed_forward_width);
+  set_count(".attention.head_count", model.heads);
+  set_count(".attention.head_count_kv", model.kv_heads);
+  set_count(".attention.key_length", model.head_size);
+  set_count(".attention.value_length", model.head_size);
+  gguf_set_val_f32(metadata, (model.name + ".attention.layer_norm_rms_epsilon").c_str(), model.norm_epsilon);
+  if (model.is_llama()) {
+    set_count(".vocab_size", model.vocabulary);
+    set_count(".rope.dimension_count", model.head_size);
+  }
+  if (model.sliding_window > 0) {
+    set_count(".attention.sliding_window", model.sliding_window);
+    if (model.sliding_period != k_usual_sliding_period) {
+      set_count(".attention.sliding_window_pattern", model.sliding_period);
+    }
+  }
+  if (model.logit_cap > 0) {
+    gguf_set_val_f32(metadata, (model.name + ".final_logit_softcapping").c_str(), model.logit_cap);
+  }
+  write_rope(model.rope, model.name, metadata);
+}
+
+} // namespace armdyno

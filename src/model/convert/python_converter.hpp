@@ -1,0 +1,21 @@
+#pragma once
+
+#include "util/file.hpp"
+
+namespace armdyno {
+
+// llama.cpp's convert_hf_to_gguf.py, for the families that armdyno does not convert itself.
+class PythonConverter {
+public:
+  // Finds it, and checks that it can start and knows `model_class`. If not, the InputError begins with `need`,
+  // which says why it is needed, and its remedy says how to get it.
+  PythonConverter(const std::string& model_class, const std::string& need);
+
+  void convert(const fs::path& folder, const std::string& name, uint64_t expected_bytes, const fs::path& output) const;
+
+private:
+  std::string m_python;
+  fs::path m_script;
+};
+
+} // namespace armdyno
