@@ -7,12 +7,22 @@
 
 namespace armdyno {
 
+constexpr int k_last_cpu = 511; // ggml's limit
+
 std::string ShipProfile::topology() const {
   std::vector<std::string> clocks;
+  const auto clock_of = [&](int cpu) -> std::string& {
+    clocks.resize(std::max<size_t>(clocks.size(), cpu + 1), "-1");
+    return clocks[cpu];
+  };
+  for (const int cpu : facts.offline_cpus) {
+    clock_of(std::clamp(cpu, 0, k_last_cpu));
+  }
   for (const auto& cluster : facts.clusters) {
     for (const int cpu : cluster.cpus) {
-      clocks.resize(std::max<size_t>(clocks.size(), cpu + 1), "0");
-      clocks[cpu] = std::to_string(cluster.max_khz.value_or(0));
+      // Desktop chips rate each core of a cluster differently, and the facts keep the first one's clock.
+      const bool known = facts.arch != "x86_64" || cpu == cluster.cpus[0];
+      clock_of(cpu) = known ? std::to_string(cluster.max_khz.value_or(0)) : "-1";
     }
   }
   return join(clocks, " ");

@@ -11,7 +11,7 @@ struct ShipProfile {
   Build build;
   Settings settings;
 
-  // Each CPU's top clock in kHz, or 0 if unknown, with spaces between.
+  // Each CPU's top clock in kHz, with spaces between: 0 where the kernel gives none, and -1 for any.
   std::string topology() const;
   // Which of llama.cpp's Android CPU libraries has the build's instructions; empty for other systems.
   std::string android_variant() const;

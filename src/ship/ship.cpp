@@ -99,8 +99,9 @@ std::vector<std::string> portable_args(const Settings& settings) {
 std::string server_script(const Profiles& profiles) {
   std::string cases;
   for (const auto& profile : profiles) {
-    cases += fmt::format("'{}')\n  printf 'Using the settings measured on %s.\\n' {} >&2\n  set -- {} \"$@\"\n  ;;\n",
-                         profile.topology(), shell_quote(printable(profile.facts.name)),
+    cases += fmt::format("{} has_topology {}; then\n  printf 'Using the settings measured on %s.\\n' {} >&2\n"
+                         "  set -- {} \"$@\"\n",
+                         cases.empty() ? "if" : "elif", profile.topology(), shell_quote(printable(profile.facts.name)),
                          shell_command(llama_args(profile.settings)));
   }
   return fill_placeholders(assets::k_ship_script,

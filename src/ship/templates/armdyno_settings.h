@@ -32,7 +32,7 @@
 
 struct armdyno_settings {
   const char *measured_on; /* NULL under the cautious rule */
-  const char *topology;    /* each CPU's top clock in kHz, or 0 where the kernel gives none */
+  const char *topology;    /* each CPU's top clock in kHz: 0 where the kernel gives none, -1 for any */
   const char *variant;     /* of ggml's CPU library on Android, or NULL */
   int threads;
   int batch_threads;
@@ -78,7 +78,8 @@ static inline bool armdyno_has_topology(const char *topology) {
   const int count = armdyno_cpu_count();
   for (int cpu = 0; cpu < count; ++cpu) {
     char *rest;
-    if (strtol(topology, &rest, 10) != armdyno_cpu_figure(cpu, "cpufreq/cpuinfo_max_freq") || rest == topology) {
+    const long khz = strtol(topology, &rest, 10);
+    if (rest == topology || (khz >= 0 && khz != armdyno_cpu_figure(cpu, "cpufreq/cpuinfo_max_freq"))) {
       return false;
     }
     topology = rest;

@@ -40,17 +40,24 @@ cautious_threads() {
   echo $((count < 1 ? 1 : count > 4 ? 4 : count))
 }
 
-case $(echo $(figures cpufreq/cpuinfo_max_freq)) in
-@PROFILES@*)
+# Takes each CPU's top clock in kHz, or -1 for any.
+has_topology() {
+  for khz in $(figures cpufreq/cpuinfo_max_freq); do
+    [ $# -gt 0 ] && { [ "$1" = -1 ] || [ "$1" = "$khz" ]; } || return 1
+    shift
+  done
+  [ $# -eq 0 ]
+}
+
+@PROFILES@else
   echo "This device was not measured: using cautious settings." >&2
   threads=$(cautious_threads)
   set -- -t "$threads" -tb "$threads" @CAUTIOUS@ "$@"
-  ;;
-esac
+fi
 
 if [ -z "${LLAMA_API_KEY:-}" ]; then
-  LLAMA_API_KEY=$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')
-  [ "${#LLAMA_API_KEY}" -eq 48 ] || fail "cannot make a random key. Set LLAMA_API_KEY."
+  LLAMA_API_KEY=$(od -An -N16 -tx1 /dev/urandom | sed 's/ //g')
+  [ "${#LLAMA_API_KEY}" -eq 32 ] || fail "cannot make a random key. Set LLAMA_API_KEY."
   key_file=$(mktemp)
   cat >"$key_file" <<END
 $LLAMA_API_KEY

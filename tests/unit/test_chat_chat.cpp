@@ -1,0 +1,72 @@
+#include "chat/qr_code.hpp"
+#include "chat/reply.hpp"
+#include "chat/target.hpp"
+#include "util/text.hpp"
+
+#include <gmock/gmock.h>
+
+namespace armdyno {
+namespace {
+
+constexpr std::string_view k_stream =
+    R"(data: {"choices":[{"finish_reason":null,"delta":{"role":"assistant","content":null}}]}
+
+: ping
+
+data: {"choices":[{"finish_reason":null,"delta":{"reasoning_content":"Hm"}}]}
+
+data: {"choices":[{"finish_reason":null,"delta":{"content":"Caf\u00e9\n"}}]}
+
+data: {"choices":[{"finish_reason":null,"delta":{"content":"data: é"}}]}
+
+data: {"choices":[{"finish_reason":"stop","delta":{}}],"timings":{"cache_n":4,"prompt_n":6,"predicted_n":3,"predicted_per_second":12.5}}
+
+data: [DONE]
+)";
+
+TEST(ReplyParser, GivesTheSameReplyHoweverTheBytesAreSplit) {
+  for (size_t piece = 1; piece <= k_stream.size(); ++piece) {
+    ReplyParser parser;
+    for (size_t start = 0; start < k_stream.size(); start += piece) {
+      parser.feed(k_stream.substr(start, piece));
+    }
+    EXPECT_THAT(parser.reply(), testing::FieldsAre("Café\ndata: é", "Hm", "stop", 10, 3, std::nullopt, 12.5));
+  }
+}
+
+TEST(ReplyParser, TellsAFullContextFromOtherFailures) {
+  const auto parse = [](std::string_view body) {
+    ReplyParser parser;
+    parser.feed(body);
+    parser.finish();
+  };
+  EXPECT_THAT([&] { parse(R"({"error":{"type":"exceed_context_size_error","n_prompt_tokens":300,"n_ctx":256}})"); },
+              testing::ThrowsMessage<ContextFull>(testing::ContainsRegex("300 .* 256")));
+  EXPECT_THAT([&] { parse(R"(data: {"error":{"message":"no template"}})"); },
+              testing::ThrowsMessage<SystemError>(testing::HasSubstr("no template")));
+  EXPECT_THROW(parse(R"(data: {"choices":[{"delta":{"content":7}}]})"), SystemError);
+  EXPECT_THROW(parse("data: {"), SystemError);
+}
+
+TEST(PickFor, PrefersTheSerialAndAcceptsTheSameModelOfPhone) {
+  const DeviceFacts first{.serial = "A", .name = "Phone", .soc = "chip", .android = true};
+  DeviceFacts other = first;
+  other.serial = "B";
+  const armdyno::Run run{.devices = {{.facts = first}, {.facts = other}},
+                         .recommendation = Recommendation{.devices = {{.serial = "A"}, {.serial = "B"}}}};
+  EXPECT_EQ(pick_for(run, first)->serial, "A");
+  other.serial = "192.0.2.1:5555";
+  EXPECT_NE(pick_for(run, other), nullptr);
+  other.soc = "another region's chip";
+  EXPECT_EQ(pick_for(run, other), nullptr);
+}
+
+TEST(QrCode, HasALightMarginAndADarkFinderCorner) {
+  const auto picture = qr_code("x");
+  const auto rows = lines(picture);
+  EXPECT_EQ(replace_all(std::string(rows[1]), "█", ""), "");
+  EXPECT_THAT(std::string(rows[2]), testing::StartsWith("████ ▄▄▄▄▄ █"));
+}
+
+} // namespace
+} // namespace armdyno

@@ -1,0 +1,259 @@
+// The generated files are judged by the programs that read them: compilers, shells, node and CMake.
+#include "ship/ship.hpp"
+
+#include "util/error.hpp"
+#include "util/json.hpp"
+#include "util/paths.hpp"
+#include "util/placeholders.hpp"
+#include "util/process.hpp"
+#include "util/text.hpp"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+namespace armdyno {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr const char* k_odd_name = "a \"b\" 'c' */ \\ ?\?/ $(touch x) `id` ${x} %s @PROFILES@ é\n#error | <b>";
+
+struct Cores {
+  int count;
+  int khz;
+  int capacity = 0;
+};
+const std::vector<Cores> k_budget_phone{{6, 2000000}, {2, 2200000}};
+const std::vector<Cores> k_flagship{{3, 2016000}, {4, 2803200}, {1, 3360000}};
+
+class Ship : public testing::Test {
+protected:
+  Ship() {
+    saved.run.model = k_odd_name;
+    saved.run.files = {{.name = "armdyno", .sha256 = std::string(64, 'a'), .bytes = 5000000000}};
+    saved.run.recommendation = {.model = "armdyno"};
+    add_phone("Maker Flagship", k_flagship, "arm64-i8mm-kleidiai", {.threads = 5, .batch_threads = 5}, 900);
+    add_phone(k_odd_name, k_budget_phone, "arm64-dotprod",
+              {.threads = 2, .batch_threads = 8, .cpus = {6, 7}, .kv_type = "q8_0", .ubatch = 128, .mmap = false}, 500);
+    write_ship_folder(saved);
+  }
+
+  void add_phone(const std::string& name, const std::vector<Cores>& cores, const std::string& build,
+                 const Settings& settings, uint64_t memory) {
+    DeviceFacts facts{.serial = name, .name = name, .arch = "arm64", .android = true};
+    int cpu = 0;
+    for (const auto& group : cores) {
+      facts.clusters.push_back({.max_khz = group.khz});
+      std::generate_n(std::back_inserter(facts.clusters.back().cpus), group.count, [&] { return cpu++; });
+    }
+    saved.run.devices.push_back({.facts = facts});
+    saved.run.recommendation->devices.push_back(
+        {.serial = name, .build = build, .settings = settings, .peak_memory_bytes = memory});
+  }
+
+  // Makes `cpus` look like that device's /sys/devices/system/cpu.
+  void become(const std::vector<Cores>& cores) const {
+    fs::remove_all(cpus);
+    int cpu = 0;
+    for (const auto& group : cores) {
+      for (int i = 0; i < group.count; ++i) {
+        const auto entry = cpus / fmt::format("cpu{}", cpu++);
+        make_directories(entry);
+        for (const auto& [name, figure] :
+             {std::pair("cpufreq/cpuinfo_max_freq", group.khz), std::pair("cpu_capacity", group.capacity)}) {
+          if (figure != 0) {
+            write_file(entry / name, fmt::format("{}\n", figure));
+          }
+        }
+      }
+    }
+  }
+
+  static std::string output_of(const std::vector<std::string>& argv) {
+    const auto result = run_command(argv, Seconds(600));
+    EXPECT_EQ(result.exit_code, 0) << result.out << result.err;
+    return result.out;
+  }
+
+  // `body` sees this device's `settings`.
+  fs::path compile(const std::string& body, const std::vector<std::string>& language = {"-xc", "-std=c99"}) const {
+    const auto source = scratch.path() / "probe.c";
+    auto program = scratch.path() / "probe";
+    write_file(source, "#include \"armdyno_settings.h\"\nint main(void) {\n"
+                       "struct armdyno_settings settings = armdyno_settings_for_this_device();\n" +
+                           body + "\nreturn 0;\n}\n");
+    std::vector<std::string> argv{"clang-19", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-o", program};
+    argv.insert(argv.end(), language.begin(), language.end());
+    argv.insert(argv.end(), {source, "-I", ship, "-isystem", llama / "include", "-isystem", llama / "ggml/include",
+                             fmt::format("-DARMDYNO_CPU_DIR=\"{}\"", cpus.string()), "-L", engine_dir(), "-lllama",
+                             "-lggml", "-lggml-base", "-Wl,-rpath," + engine_dir().string()});
+    output_of(argv);
+    return program;
+  }
+
+  // The arguments that serve.sh gives the server, then the length of the key.
+  std::string served(const std::string& shell) const {
+    const auto server = scratch.path() / "server";
+    write_file(server, "#!/bin/sh\nshift 2\necho \"$* ${#LLAMA_API_KEY}\"\n");
+    fs::permissions(server, fs::perms::owner_all);
+    write_file(saved.folder / "model.gguf", "");
+    return output_of({"env", "-C", scratch.path(), "LLAMA_API_KEY=", "TMPDIR=" + scratch.path().string(),
+                      "LLAMA_SERVER=" + server.string(), "ARMDYNO_CPU_DIR=" + cpus.string(), shell, ship / "serve.sh",
+                      "--port", "9"});
+  }
+
+  TemporaryDirectory scratch;
+  SavedRun saved{scratch.path() / "my $run", {}};
+  fs::path ship = saved.folder / "ship";
+  fs::path cpus = scratch.path() / "cpu";
+  fs::path llama = engine_dir() / "../../deps/llama.cpp";
+};
+
+constexpr const char* k_print_settings = R"(
+  struct llama_context_params context = armdyno_context_params(&settings);
+  printf("%d %d [%s] %s %u %d %s", context.n_threads, context.n_threads_batch, settings.cpus,
+         ggml_type_name(context.type_v), context.n_ubatch,
+         armdyno_model_params(&settings).load_mode == LLAMA_LOAD_MODE_MMAP, settings.variant ? settings.variant : "-");)";
+
+TEST_F(Ship, EachMeasuredPhoneGetsItsOwnSettings) {
+  const auto probe = compile(k_print_settings);
+  become(k_budget_phone);
+  EXPECT_EQ(output_of({probe}), "2 8 [6 7] q8_0 128 0 android_armv8.2_2");
+  for (const char* shell : {"sh", "mksh"}) {
+    EXPECT_EQ(served(shell), "--host 127.0.0.1 --cors-origins localhost " +
+                                 join(llama_args(saved.run.recommendation->devices[1].settings), " ") +
+                                 " --port 9 32\n");
+  }
+  EXPECT_FALSE(fs::exists(scratch.path() / "x"));
+  become(k_flagship);
+  EXPECT_EQ(output_of({probe}), "5 5 [] f16 512 1 android_armv8.6_1");
+  EXPECT_THAT(served("sh"), HasSubstr("-t 5 -tb 5 -fa"));
+}
+
+TEST_F(Ship, UnknownDevicesGetFewUnpinnedThreadsAndTheLeanestMemorySettings) {
+  const auto probe = compile(k_print_settings);
+  const std::vector<std::pair<std::vector<Cores>, int>> devices{
+      {{{6, 1800000}, {2, 2000000}}, 2},
+      {{{4, 1800000}, {3, 2400000}, {1, 2800000}}, 4},
+      {{{2, 1800000}, {8, 2400000}, {2, 2800000}}, 4},
+      {{{5, 2000000, 400}, {3, 2000000, 1024}}, 3}, // only the capacity tells them apart
+      {{{6, 2000000}, {1, 2200000}}, 1},            // the start of a measured phone's list
+      {{{6, 2000000}, {3, 2200000}}, 3},            // that list and more
+      {{{2, 1800000}, {2, 2200000}, {4, 0}}, 2},    // four are offline
+      {{{6, 0}}, 3},
+      {{}, 1}};
+  for (const auto& [cores, threads] : devices) {
+    become(cores);
+    EXPECT_EQ(output_of({probe}), fmt::format("{0} {0} [] q8_0 128 0 -", threads));
+    EXPECT_THAT(served("mksh"), HasSubstr(fmt::format("-t {0} -tb {0} -fa on -ctk q8_0", threads)));
+  }
+}
+
+TEST_F(Ship, APhoneIsKnownAgainAfterACoreThatWasOfflineComesBack) {
+  auto& facts = saved.run.devices[0].facts;
+  facts.clusters.pop_back();
+  facts.offline_cpus = {7};
+  write_ship_folder(saved);
+  become(k_flagship);
+  EXPECT_THAT(output_of({compile(k_print_settings)}), testing::StartsWith("5 5 "));
+  EXPECT_THAT(served("mksh"), HasSubstr("-t 5 -tb 5 "));
+}
+
+TEST_F(Ship, NamesStayTextInCAndCpp) {
+  become(k_budget_phone);
+  const std::string body = R"(printf("%s%s%llu", ARMDYNO_MODEL_NAME, settings.measured_on, ARMDYNO_MODEL_BYTES);)";
+  const auto expected = fmt::format("{0}{0}5000000000", k_odd_name);
+  EXPECT_EQ(output_of({compile(body)}), expected);
+  EXPECT_EQ(output_of({compile(body, {"-xc++", "-std=c++17"})}), expected);
+  EXPECT_THAT(read_file(ship / "README.md"), HasSubstr(R"(é \#error \| \<b\> | arm64-dotprod |)"));
+}
+
+TEST_F(Ship, TheMeasuredVariantIsLoadedEvenIfGgmlPrefersAnother) {
+  const auto faster = engine_dir() / "libggml-cpu-x86-avx2.so";
+  if (!fs::exists(faster)) {
+    GTEST_SKIP() << "needs two CPU backends for this machine";
+  }
+  const auto libraries = scratch.path() / "lib";
+  make_directories(libraries);
+  fs::create_symlink(engine_dir() / "libggml-cpu.so", libraries / "libggml-cpu-android_armv8.2_2.so");
+  fs::create_symlink(faster, libraries / "libggml-cpu-android_armv8.6_1.so");
+  const auto probe = compile(fmt::format(
+      R"(if (armdyno_load_backend(&settings, "{}")) puts(llama_print_system_info());)", libraries.string()));
+  become(k_budget_phone);
+  EXPECT_THAT(output_of({probe}), testing::AllOf(HasSubstr("CPU"), Not(HasSubstr("AVX2"))));
+  become({{4, 1000000}});
+  EXPECT_THAT(output_of({probe}), HasSubstr("AVX2"));
+}
+
+TEST_F(Ship, LlamaRnOptionsAreChosenByName) {
+  fs::copy_file(ship / "llama-rn-options.js", ship / "options.mjs");
+  write_file(ship / "probe.mjs",
+             "import { model, measured, optionsFor } from './options.mjs'\n"
+             "console.log(JSON.stringify([model.name, measured[0].ignored, optionsFor('Flagship'), optionsFor('x')]))");
+  const Json seen = parse_json(output_of({"node", ship / "probe.mjs"}), "node");
+  EXPECT_EQ(seen[0], k_odd_name);
+  EXPECT_EQ(seen[1], Json({"prefill threads", "cores"}));
+  EXPECT_EQ(seen[2]["n_threads"], 5);
+  EXPECT_EQ(seen[2]["use_mmap"], true);
+  EXPECT_EQ(seen[3]["n_threads"], 2);
+  EXPECT_EQ(seen[3]["cache_type_v"], "q8_0");
+  EXPECT_EQ(seen[3]["n_ctx"], 2048);
+}
+
+TEST_F(Ship, AnAndroidDebugBuildGetsEveryVariantOptimized) {
+  const auto app = scratch.path() / "app";
+  fs::rename(ship, scratch.path() / "ship");
+  // System version 1 stops CMake from looking for an NDK.
+  output_of({"cmake", "-G", "Ninja", "-S", "tests/ship_app", "-B", app, "-DCMAKE_BUILD_TYPE=Debug", "-DANDROID=1",
+             "-DCMAKE_SYSTEM_NAME=Android", "-DCMAKE_SYSTEM_VERSION=1", "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
+             "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
+             "-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY", "-DGGML_CPU_ARM_ARCH=armv8.7-a",
+             "-DSHIP_DIR=" + (scratch.path() / "ship").string(), "-DLLAMA_DIR=" + fs::canonical(llama).string()});
+  std::string commands;
+  for (const auto& entry : read_json_file(app / "compile_commands.json")) {
+    const auto command = entry["command"].get<std::string>();
+    const bool is_own = entry["file"].get<std::string>().ends_with("main.c");
+    EXPECT_EQ(command.substr(command.rfind(" -O"), 4), is_own ? " -O0" : " -O3") << command;
+    EXPECT_EQ(contains(command, "-DNDEBUG"), !is_own) << command;
+    commands += command;
+  }
+  for (const char* part : {"ggml-cpu-android_armv8.0_1", "ggml-cpu-android_armv8.2_2", "ggml-cpu-android_armv8.6_1",
+                           "-march=armv8-a ", "+dotprod+fp16 ", "+dotprod+fp16+i8mm "}) {
+    EXPECT_TRUE(contains(commands, part)) << part;
+  }
+}
+
+TEST_F(Ship, KleidiAIIsOnOnlyIfEveryPhoneWasMeasuredWithIt) {
+  EXPECT_THAT(read_file(ship / "armdyno.cmake"), Not(HasSubstr("KLEIDIAI ON")));
+  EXPECT_THAT(read_file(ship / "README.md"), HasSubstr("Only some phones chose KleidiAI"));
+  saved.run.recommendation->devices[1].build = "arm64-dotprod-kleidiai";
+  write_ship_folder(saved);
+  EXPECT_THAT(read_file(ship / "armdyno.cmake"), HasSubstr("KLEIDIAI ON"));
+}
+
+TEST_F(Ship, TheReadmeGivesTheStepsForTheRunsRuntime) {
+  for (const auto& [runtime, step] : std::map<std::string, std::string>{{"server", "sh serve.sh"},
+                                                                        {"c", "Load the model through"},
+                                                                        {"llama.android", "ai_chat.cpp"},
+                                                                        {"llama.rn", "into your app"}}) {
+    saved.run.runtime = runtime;
+    write_ship_folder(saved);
+    EXPECT_THAT(read_file(ship / "README.md"), HasSubstr(step));
+  }
+}
+
+TEST_F(Ship, DamagedRunsAreRefused) {
+  saved.run.recommendation->devices[0].settings.kv_type = "f16; abort()";
+  EXPECT_THROW(write_ship_folder(saved), InputError);
+  saved.run.recommendation.reset();
+  EXPECT_THROW(write_ship_folder(saved), InputError);
+}
+
+TEST(Placeholders, OnlyKnownNamesAreFilledAndOnlyOnce) {
+  EXPECT_EQ(fill_placeholders("\"$@\" @A@@B@ @C@ @", {{"A", "@B@"}, {"B", "b"}}), "\"$@\" @B@b @C@ @");
+}
+
+} // namespace
+} // namespace armdyno
