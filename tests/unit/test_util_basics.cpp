@@ -1,0 +1,100 @@
+#include "util/byte_reader.hpp"
+#include "util/hash.hpp"
+#include "util/json.hpp"
+#include "util/parallel.hpp"
+#include "util/process.hpp"
+#include "util/text.hpp"
+#include "util/units.hpp"
+
+#include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
+
+namespace armdyno {
+namespace {
+
+using ::testing::ElementsAre;
+
+TEST(Text, AnyWordSurvivesTheShell) {
+  std::string everything;
+  for (int byte = 1; byte < 256; ++byte) {
+    everything += static_cast<char>(byte);
+  }
+  for (const std::string& word : {everything, std::string(), std::string("a=b"), std::string("$(id) `id` 'x'")}) {
+    EXPECT_EQ(run_command({"sh", "-c", shell_command({"printf", "%s", word})}, Seconds(60)).out, word);
+  }
+}
+
+RC_GTEST_PROP(Text, SplittingAndJoiningLosesNothing, (const std::string& text)) {
+  const auto parts = split(text, 'a');
+  RC_ASSERT(join({parts.begin(), parts.end()}, "a") == text);
+}
+
+TEST(Text, LinesTakeEitherEnding) {
+  EXPECT_THAT(lines("a\r\n\r\nb\n"), ElementsAre("a", "", "b"));
+  EXPECT_THAT(words("  a \t b\n"), ElementsAre("a", "b"));
+  EXPECT_EQ(printable("a\033[2J\xC2\x9B"
+                      "b\n\xC3\xA9"),
+            "a[2Jb\n\xC3\xA9");
+}
+
+TEST(Units, AreReadAsPeopleTypeThem) {
+  EXPECT_EQ(parse_size("1.5 GB", ""), 1'500'000'000U);
+  EXPECT_EQ(parse_size("2GiB", ""), 2147483648U);
+  EXPECT_EQ(parse_size("800m", ""), 800'000'000U);
+  EXPECT_EQ(parse_duration("1.5h", ""), Seconds(5400));
+  EXPECT_DOUBLE_EQ(parse_share("10%", ""), 0.1);
+  for (const char* ambiguous : {"4", "1,5G", "-1G", "0M", "", "nan"}) {
+    EXPECT_THROW(parse_size(ambiguous, ""), InputError) << ambiguous;
+  }
+  EXPECT_THROW(parse_duration("15", ""), InputError);
+  EXPECT_THROW(parse_share("10", ""), InputError);
+  EXPECT_EQ(format_bytes(999'999'999), "1.0 GB");
+  EXPECT_EQ(format_duration(Seconds(200)), "3 min 20 s");
+}
+
+TEST(Json, DeepNestingIsRefusedButBracketsInTextAreNot) {
+  EXPECT_THROW(parse_json(std::string(100'000, '['), "x"), InputError);
+  EXPECT_EQ(parse_json("\xEF\xBB\xBF\"\\\"" + std::string(500, '[') + "\"", "x").get<std::string>().size(), 501U);
+}
+
+TEST(File, OnlyCommitPublishes) {
+  const TemporaryDirectory folder;
+  write_file(folder.path() / "f", "old");
+  AtomicFile(folder.path() / "f").write("new");
+  EXPECT_EQ(read_file(folder.path() / "f"), "old");
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+  EXPECT_EQ(file_sha256(folder.path() / "f"), "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4");
+}
+
+TEST(Process, LargeInputAndOutputDoNotDeadlock) {
+  const std::string large(3'000'000, 'x');
+  const auto result = run_command({"sh", "-c", "cat; echo oops >&2; exit 7"}, Seconds(120), large);
+  EXPECT_EQ(result.out, large);
+  EXPECT_EQ(result.err, "oops\n");
+  EXPECT_EQ(result.exit_code, 7);
+}
+
+TEST(Process, ATimeOutKillsIt) {
+  const auto result = run_command({"sleep", "100"}, Seconds(0.05));
+  EXPECT_TRUE(result.timed_out);
+  EXPECT_EQ(result.exit_code, 137);
+}
+
+TEST(ByteReader, SizesCannotOverflow) {
+  ByteReader reader("12345678", "x");
+  EXPECT_THROW(reader.take(uint64_t{1} << 61U, 8), InputError);
+  EXPECT_THROW(reader.slice(UINT64_MAX, 2), InputError);
+  EXPECT_EQ(reader.read<uint16_t>(), 0x3231);
+}
+
+TEST(Parallel, AnExceptionReachesTheCaller) {
+  const auto fail_at_five = [](size_t index) {
+    if (index == 5) {
+      throw InputError("five", "");
+    }
+  };
+  EXPECT_THROW(parallel_for(100, fail_at_five, 4), InputError);
+}
+
+} // namespace
+} // namespace armdyno
