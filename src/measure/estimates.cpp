@@ -63,6 +63,11 @@ std::vector<Sample> in_phase(const std::vector<Sample>& samples, std::string_vie
   return chosen;
 }
 
+std::vector<Sample> heated_samples(const std::vector<Sample>& samples) {
+  const auto run = last_unbroken_run(samples);
+  return {run.begin() + std::ssize(run) / 2, run.end()};
+}
+
 void summarize(Trial& trial, const Workload& workload) {
   auto burst = in_phase(trial.samples, "final");
   if (!mean_speed(burst, Part::turn, workload)) {
@@ -82,12 +87,11 @@ void summarize(Trial& trial, const Workload& workload) {
     trial.turn_s = turn->value();
     trial.turn_interval_s = turn->interval();
   }
-  const auto run = last_unbroken_run(trial.samples);
-  const std::vector<Sample> heated(run.begin() + std::ssize(run) / 2, run.end());
+  const auto heated = heated_samples(trial.samples);
   if (mean_speed(heated, Part::turn, workload)) {
     trial.sustained_prefill_tok_s = mean_speed(heated, Part::prefill, workload).value().value();
     trial.sustained_decode_tok_s = mean_speed(heated, Part::decode, workload).value().value();
-    trial.sustained_s = run.back().at_s - run.front().at_s;
+    trial.sustained_s = heated.back().at_s - last_unbroken_run(trial.samples).front().at_s;
   }
 }
 

@@ -19,8 +19,10 @@ std::optional<LogMean> paired_speed_ratio(const std::vector<Sample>& a, const st
 
 std::vector<Sample> in_phase(const std::vector<Sample>& samples, std::string_view phase);
 
+// The later half of the last sustained run, when the device is as hot as it gets.
+std::vector<Sample> heated_samples(const std::vector<Sample>& samples);
+
 // Sets the trial's speeds, intervals and times: from its final samples if it has any, else from the search's.
-// Sustained speeds come from the later half of its last sustained run.
 void summarize(Trial& trial, const Workload& workload);
 
 } // namespace armdyno
