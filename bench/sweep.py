@@ -1,0 +1,147 @@
+"""A run's pick beside the best of an exhaustive llama-bench sweep, and its printed command in stock llama-server."""
+
+import argparse
+import itertools
+import json
+import shutil
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+import urllib.request
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harness import medians_in_turn, outcome, print_table
+from peers import THREADS, llama_quantize
+
+from support.project import PEERS, SMOLLM2_135M, armdyno, run
+
+
+@dataclass
+class Setup:
+    name: str
+    tools: Path
+    prefill: list[object]  # llama-bench's arguments for each part
+    decode: list[object]
+
+
+def tools_for(build: str, folder: Path) -> Path:
+    """llama.cpp's tools with one CPU backend beside them, so that they cannot pick another."""
+    tools = folder / build
+    if not tools.exists():
+        shutil.copytree(PEERS, tools, symlinks=True, ignore=shutil.ignore_patterns("libggml-cpu-*"))
+        if "plain" not in build:
+            shutil.copy(PEERS / f"libggml-cpu-{build}.so", tools)
+    return tools
+
+
+def llama_bench(tools: Path, *options: object) -> Any:
+    return json.loads(run([tools / "llama-bench", *options, "-r", 1, "-o", "json"]).out)
+
+
+def turn_seconds(setup: Setup) -> float:
+    prefill = llama_bench(setup.tools, *setup.prefill, "-p", 256, "-n", 0)[0]
+    decode = llama_bench(setup.tools, *setup.decode, "-p", 0, "-n", 128, "-d", 256)[0]
+    return float(prefill["avg_ns"] + decode["avg_ns"]) / 1e9
+
+
+def sweep(files: dict[str, Path], builds: list[str], folder: Path) -> list[tuple[float, Setup]]:
+    """For each file, build and shared setting, the best threads and micro-batch of each part. Fastest first."""
+    threads = ",".join(str(count) for count in range(1, THREADS + 1))
+    attention = [("on", "f16"), ("off", "f16"), ("on", "q8_0")]
+    results = []
+    for (name, gguf), build, (flash, cache), repack in itertools.product(files.items(), builds, attention, (1, 0)):
+        tools = tools_for(build, folder)
+        shared = ["-m", gguf, "-fa", flash, "-ctk", cache, "-ctv", cache, "--repack", repack]
+        prefill, decode = (
+            max(llama_bench(tools, *shared, "-t", threads, "--no-warmup", *part), key=lambda row: row["avg_ts"])
+            for part in (["-p", 256, "-n", 0, "-ub", "64,128,512"], ["-p", 0, "-n", 32, "-d", 304])
+        )
+        setup = Setup(
+            f"{name}, {build}, -fa {flash}, KV {cache}, repack {repack}",
+            tools,
+            [*shared, "-t", prefill["n_threads"], "-ub", prefill["n_ubatch"]],
+            [*shared, "-t", decode["n_threads"]],
+        )
+        results.append((256 / prefill["avg_ts"] + 128 / decode["avg_ts"], setup))
+    return sorted(results, key=lambda result: result[0])
+
+
+def picked_setup(gguf: Path, pick: Any, folder: Path) -> Setup:
+    chosen = pick["settings"]
+    shared = ["-m", gguf, "-fa", "on" if chosen["flash_attention"] else "off", "-ub", chosen["ubatch"]]
+    shared += ["-ctk", chosen["kv_type"], "-ctv", chosen["kv_type"], "--repack", int(chosen["repack"])]
+    shared += ["--load-mode", "mmap" if chosen["mmap"] else "none"]
+    tools = tools_for(pick["build"], folder)
+    return Setup("the pick", tools, [*shared, "-t", chosen["batch_threads"]], [*shared, "-t", chosen["threads"]])
+
+
+def served_speeds(tools: Path, gguf: Path, llama_args: list[str]) -> tuple[float, float]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    turn = {"prompt": list(range(1000, 1256)), "n_predict": 128, "ignore_eos": True, "cache_prompt": False}
+    request = urllib.request.Request(f"http://127.0.0.1:{port}/completion", json.dumps(turn).encode())
+    command = [str(tools / "llama-server"), "-m", str(gguf), *llama_args, "--port", str(port)]
+    timings: list[Any] = []
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        while len(timings) < 10 and server.poll() is None:
+            try:
+                with urllib.request.urlopen(request) as reply:
+                    timings.append(json.load(reply)["timings"])
+            except OSError:  # still loading
+                time.sleep(0.2)
+        server.terminate()
+    return (
+        statistics.median(each["prompt_per_second"] for each in timings[1:]),
+        statistics.median(each["predicted_per_second"] for each in timings[1:]),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--run", type=Path, help="a finished run of SmolLM2-135M on this machine (default: make one)")
+    given = parser.parse_args().run
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        saved = given or folder / "run"
+        if not given:
+            armdyno("tune", SMOLLM2_135M, "--device", "local", "--out", saved)
+        results = json.loads((saved / "results.json").read_text())
+        (pick,) = results["recommendation"]["devices"]
+        ours = picked_setup(saved / "model.gguf", pick, folder)
+        prefill, decode = served_speeds(ours.tools, saved / "model.gguf", pick["llama_args"])
+        ratios = prefill / pick["prefill_tok_s"], decode / pick["decode_tok_s"]
+
+        armdyno("convert", SMOLLM2_135M, "-o", folder / "f16.gguf")
+        files = {results["recommendation"]["model"]: saved / "model.gguf"}
+        for file in results["files"]:
+            if file["method"] == "stock" and file["quality"]["kl"] <= results["max_kl"]:
+                files[file["name"]] = llama_quantize(folder / "f16.gguf", folder / file["name"], file["name"])
+        start = time.monotonic()
+        swept = sweep(files, [each for each in results["devices"][0]["facts"]["builds"] if "plain" not in each], folder)
+        sweep_s = time.monotonic() - start
+        # The sweep's leaders owe part of their lead to luck, so they are timed again beside the pick.
+        leaders = [setup for _, setup in swept[:3]]
+        ours_s, *leaders_s = medians_in_turn([partial(turn_seconds, each) for each in [ours, *leaders]], rounds=7)
+    excess = ours_s / min(leaders_s) - 1
+    rows = [
+        [
+            f"Turn time against the best of a {sweep_s:.0f} s sweep ({leaders[leaders_s.index(min(leaders_s))].name})",
+            f"{excess:+.1%}",
+            f"within 5% ({outcome(excess <= 0.05)})",
+        ],
+        [
+            "The printed command in llama-server, against the reported speed",
+            f"prefill {ratios[0]:.2f}x, decode {ratios[1]:.2f}x",
+            f"within 10% ({outcome(all(abs(ratio - 1) <= 0.1 for ratio in ratios))})",
+        ],
+    ]
+    print_table("The pick for SmolLM2-135M", ["Check", "Result", "Target"], rows)
+
+
+if __name__ == "__main__":
+    main()
