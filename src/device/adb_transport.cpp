@@ -50,8 +50,8 @@ CommandResult AdbTransport::shell(const std::string& script, Seconds timeout) {
 std::unique_ptr<Process> AdbTransport::start(const std::vector<std::string>& argv) {
   // adbd shields its children from the out-of-memory killer, which would take the user's apps instead of ours.
   const auto wrapped = fmt::format("echo 1000 2>/dev/null >/proc/$$/oom_score_adj; trap 'kill -9 $!' HUP; exec 3<&0; "
-                                   "{} <&3 3<&- & wait $!",
-                                   shell_command(argv));
+                                   "{} {} <&3 3<&- & wait $!",
+                                   mark(), shell_command(argv));
   return std::make_unique<Process>(adb({"shell", "-T", wrapped}));
 }
 

@@ -28,23 +28,31 @@ esac && svc power stayon true </dev/null >/dev/null 2>&1)",
                      shell_quote(work_dir), k_first_undo);
 }
 
-// The lease is a shell on the device that holds the lock until its input ends, as it does when we exit, die or
-// lose the cable, and then undoes every change. It runs in a subshell, since the transport kills what it started.
-std::string holder_script(const std::string& work_dir, bool android) {
+// The lease is a shell on the device that holds the lock until it reads a line or its input ends, as it does when
+// we die or lose the cable. In that case it kills our programs that have not exited by themselves. Then it undoes
+// every change. It runs in a subshell, since the transport kills what it started.
+std::string holder_script(const std::string& work_dir, const Device& device) {
   // A phone notices that Wi-Fi has dropped only if it has something to send.
-  const char* wait =
-      android ? "while since=$SECONDS; read -t 10 line; [ $((SECONDS - since)) -ge 9 ]; do echo; done" : "read line";
+  constexpr const char* wait_on_phone =
+      "while since=$SECONDS; ! read -t 10 line && [ $((SECONDS - since)) -ge 9 ]; do echo; done";
+  const bool phone = device.facts.android;
   return fmt::format(R"sh((trap '' HUP PIPE
 command -v flock >/dev/null || {{ echo 'it has no flock command' >&2; exit; }}
-{} || {{ echo busy; exit; }}
-{}
-{}
+mkdir -p -m 700 {folder} || exit
+{lock} || {{ echo busy; exit; }}
+{undo_earlier}
+{stay_awake}
 echo held
-{}
-{}
+line=; {wait}
+[ -n "$line" ] || {{ sleep 1; kill -9 $(grep -lz {mark} /proc/[0-9]*/environ | cut -d / -f 3); }} 2>/dev/null
+{undo}
 ); exit)sh",
-                     lock_script(9, work_dir + k_lease_lock, LockKind::exclusive), undo_script(work_dir, ";"),
-                     android ? stay_awake_script(work_dir) : "", wait, undo_script(work_dir, "&&"));
+                     fmt::arg("folder", shell_quote(work_dir)),
+                     fmt::arg("lock", lock_script(9, work_dir + k_lease_lock, LockKind::exclusive)),
+                     fmt::arg("undo_earlier", undo_script(work_dir, ";")),
+                     fmt::arg("stay_awake", phone ? stay_awake_script(work_dir) : ""),
+                     fmt::arg("wait", phone ? wait_on_phone : "read line"), fmt::arg("mark", device.transport->mark()),
+                     fmt::arg("undo", undo_script(work_dir, "&&")));
 }
 
 } // namespace
@@ -65,9 +73,10 @@ DeviceLease::DeviceLease(Device device) : m_held(std::make_unique<Held>()) {
   m_held->device = std::move(device);
   const auto& transport = m_held->device.transport;
   const auto& facts = m_held->device.facts;
+  m_held->work_dir = transport->work_dir();
   for (bool waiting = false;; waiting = true) {
-    m_held->work_dir = transport->work_dir();
-    m_held->holder = transport->start({"sh", "-c", holder_script(m_held->work_dir, facts.android)});
+    m_held->holder =
+        transport->start({"env", Transport::k_no_mark, "sh", "-c", holder_script(m_held->work_dir, m_held->device)});
     const auto answer = m_held->holder->read_line(k_patience);
     if (answer == "held") {
       return;
@@ -86,6 +95,7 @@ DeviceLease::DeviceLease(Device device) : m_held(std::make_unique<Held>()) {
 
 DeviceLease::~DeviceLease() {
   const ScopedUninterruptible cleaning_up;
+  m_held->holder->write("done\n");
   m_held->holder->finish(Seconds(30));
 }
 

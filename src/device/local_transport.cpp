@@ -15,7 +15,7 @@ CommandResult LocalTransport::shell(const std::string& script, Seconds timeout) 
 }
 
 std::unique_ptr<Process> LocalTransport::start(const std::vector<std::string>& argv) {
-  return std::make_unique<Process>(argv);
+  return std::make_unique<Process>(argv, std::vector{mark()});
 }
 
 std::string LocalTransport::stage(const fs::path& file) {

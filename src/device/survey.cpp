@@ -65,8 +65,10 @@ void read_matches(const fs::path& folder, std::string_view pattern, DeviceFiles&
 } // namespace
 
 DeviceFiles take_survey(Transport& transport, const std::string& work_dir) {
-  const auto storage =
-      fmt::format("{} || {}", storage_script(work_dir), storage_script(fs::path(work_dir).parent_path()));
+  auto storage = storage_script(work_dir);
+  for (fs::path folder = work_dir; folder.has_relative_path(); folder = folder.parent_path()) { // it may not exist yet
+    storage += " || " + storage_script(folder.parent_path());
+  }
   auto survey = transport.probe(k_surveyed, {{"/commands/getprop", "getprop"},
                                              {"/commands/machine", "uname -m"},
                                              {"/commands/storage", storage},

@@ -29,7 +29,7 @@ DeviceFiles parse_probe(std::string_view reply) {
 
 DeviceFiles Transport::probe(const std::vector<std::string>& patterns,
                              const std::map<std::string, std::string>& scripts) {
-  // One head for all files, since starting a process costs a phone 10 ms. With /dev/null it names each.
+  // One head for all files, since starting processes is slow on a phone. With /dev/null it names even a lone one.
   auto script = fmt::format("exec 2>/dev/null; head -n 1000000 /dev/null {}\n", join(patterns, " "));
   for (const auto& [path, command] : scripts) {
     script += fmt::format("echo; echo {}; ({}\n)\n", shell_quote("==> " + path + " <=="), command);
@@ -59,7 +59,7 @@ int Transport::start_detached(const std::vector<std::string>& argv, const std::s
   script += fmt::format("{} && : >{} || exit\nsetsid {} </dev/null >{} 2>&1 8>&8 &\necho $!",
                         lock_script(8, work_dir() + k_in_use_lock, LockKind::shared), shell_quote(log),
                         shell_command(argv), shell_quote(log));
-  const auto starter = start({"sh", "-c", script});
+  const auto starter = start({"env", k_no_mark, "sh", "-c", script});
   starter->write(input);
   const auto result = starter->finish(Seconds(60));
   const auto pid = parse_number<int>(result.out);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "util/hash.hpp"
 #include "util/process.hpp"
 
 #include <functional>
@@ -70,6 +71,13 @@ public:
 
   // An existing folder on the device that is ours to write in.
   virtual std::string work_dir() = 0;
+
+  // NAME=value, in the environment of every program from start(). By it a lease finds those of a run that died.
+  const std::string& mark() const { return m_mark; }
+  static constexpr const char* k_no_mark = "ARMDYNO_RUN=";
+
+private:
+  std::string m_mark = k_no_mark + random_hex(8);
 };
 
 // What Transport::probe makes of the device's reply: each file follows a line "==> PATH <==".

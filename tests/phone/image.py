@@ -123,6 +123,8 @@ def programs() -> dict[str, object]:
     tools = subprocess.run(["/usr/bin/toybox"], capture_output=True, text=True, check=True).stdout.split()
     return {
         **{f"system/bin/{tool}": Path("/usr/bin/toybox") for tool in [*tools, "toybox"] if tool != "su"},
+        # Android's toybox has these, and Debian's does not.
+        **{f"system/bin/{tool}": Path("/usr/bin", tool) for tool in ("dd", "diff", "expr", "gzip", "tr")},
         "system/bin/sh": Path("/usr/bin/mksh"),
         "bin": Path("system/bin"),
         "lib": Path("usr/lib"),

@@ -68,7 +68,7 @@ class Phone:
         self, argv: Sequence[object], *, env: Mapping[str, object] | None = None, **options: Any
     ) -> subprocess.Popen[str]:
         """With text pipes on all three streams. It is killed, at the latest, with the phone."""
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._started.append(subprocess.Popen(self.command(argv, env), text=True, **(pipes | options)))
         return self._started[-1]
 

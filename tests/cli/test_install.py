@@ -1,0 +1,113 @@
+"""scripts/setup, against a stand-in for apt, and the package that scripts/package makes."""
+
+import os
+import shutil
+
+import pytest
+
+from support.project import BUILD, ROOT, run
+
+QEMU = BUILD / "deps/virtual-phone/libexec/qemu-x86_64"
+
+
+@pytest.fixture
+def setup(tmp_path):
+    """Runs a copy of scripts/setup with these package lists, and returns the commands that it gave."""
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts", ignore=shutil.ignore_patterns("*.txt"))
+    for folder in ("bin", "build/deps/kleidiai", "build/deps/virtual-phone", "build/venv/bin"):
+        (tmp_path / folder).mkdir(parents=True)
+
+    def stand_in(name, script):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+
+    def run_setup(*level, build, test, user=0):
+        (tmp_path / "scripts/packages/a.txt").write_text(build)
+        (tmp_path / "scripts/packages/a.test.txt").write_text(test)
+        stand_in("bin/id", f"echo {user}")
+        for name in ("bin/apt-get", "bin/sudo", "build/venv/bin/python", "build/venv/bin/pip"):
+            stand_in(name, 'echo "${0##*/} $*" >>calls')
+        (tmp_path / "calls").write_text("")
+        run([tmp_path / "scripts/setup", *level], env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+        return (tmp_path / "calls").read_text().splitlines()
+
+    return run_setup
+
+
+def test_setup_does_nothing_when_all_is_there(setup):
+    assert setup(build="dpkg\n", test="absent-tool\n") == []
+    assert ["--no-index" in call for call in setup("test", build="dpkg\n", test="bash")] == [True]
+
+
+def test_setup_installs_only_what_its_level_misses(setup):
+    lists = {"build": "dpkg\n# a comment\n\nabsent-library", "test": "absent-tool\n"}
+    assert setup(**lists)[-1].endswith("install --yes --no-install-recommends absent-library")
+    assert setup("test", **lists)[1].endswith("absent-library absent-tool")
+    assert [call.split()[0] for call in setup(**lists, user=1000)] == ["sudo", "sudo"]
+
+
+@pytest.fixture(scope="module")
+def deb(tmp_path_factory):
+    return run([ROOT / "scripts/package", tmp_path_factory.mktemp("deb")]).out.strip()
+
+
+@pytest.fixture(scope="module")
+def unpacked(deb, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("any where")
+    run(["dpkg", "-x", deb, folder])
+    return folder / "usr"
+
+
+@pytest.fixture(scope="module")
+def installed(unpacked, tmp_path_factory):
+    """Runs the unpacked program with the checkout hidden, on an emulated CPU that has no AVX-512."""
+    if not QEMU.exists() or run(["unshare", "-Urm", "true"], expect=None).code != 0:
+        pytest.skip("needs QEMU and user namespaces")
+    home = tmp_path_factory.mktemp("home")
+    shutil.copy(QEMU, home)
+    # QEMU shows programs the real /proc/cpuinfo, and the builds are chosen by that.
+    (home / "cpuinfo").write_text(run(["sed", r"s/ avx512\S*//g", "/proc/cpuinfo"]).out)
+    hide = 'set -e; mount -B cpuinfo /proc/cpuinfo; mount -t tmpfs - "$0"; mount -t tmpfs - "$1"; shift; exec "$@"'
+    engine = (BUILD / "lib").resolve()
+    hidden = [
+        "unshare",
+        "-Urm",
+        "sh",
+        "-c",
+        hide,
+        engine,
+        ROOT,
+        "./qemu-x86_64",
+        "-cpu",
+        "max",
+        unpacked / "bin/armdyno",
+    ]
+    env = {"ARMDYNO_CACHE": home / "cache", "ANDROID_SERIAL": "local"}
+    return lambda *args, **options: run([*hidden, *args], cwd=home, env=env, **options)
+
+
+def test_the_package_has_every_build_the_licences_and_completion(unpacked):
+    builds = {path.name for path in (BUILD / "lib/armdyno/builds").iterdir()}
+    for program in ("armdyno-runner", "llama-server"):
+        assert {path.parent.name for path in unpacked.glob(f"lib/armdyno/builds/*/{program}")} == builds
+    licences = unpacked / "share/doc/armdyno/licences"
+    for name in ("llama.cpp/LICENSE", "kleidiai/Apache-2.0.txt", "libc6.txt", "libcli11-dev.txt"):
+        assert (licences / name).stat().st_size > 500
+    assert (unpacked / "share/doc/armdyno/docs/devices.md").exists()
+    complete = (
+        'source "$0"; COMP_WORDS=(armdyno dev) COMP_CWORD=1; _armdyno armdyno dev armdyno; echo "${COMPREPLY[@]}"'
+    )
+    assert run(["bash", "-c", complete, unpacked / "share/bash-completion/completions/armdyno"]).out == "devices\n"
+
+
+def test_the_package_depends_on_the_libraries_that_it_loads(deb, unpacked):
+    depends = {entry.split()[0] for entry in run(["dpkg-deb", "--field", deb, "Depends"]).out.split(",")}
+    headers = run(["objdump", "-p", unpacked / "bin/armdyno"]).out.splitlines()
+    for library in [line.split()[1] for line in headers if "NEEDED" in line]:
+        if not (unpacked / "lib/armdyno" / library).exists():
+            assert run(["dpkg", "--search", f"*-linux-gnu/{library}"]).out.split(":")[0] in depends, library
+
+
+def test_the_package_runs_with_the_checkout_gone_and_without_avx512(installed):
+    assert "llama.cpp" in installed("--version").out
+    assert installed("devices", "--device", "local", "--json").json["devices"][0]["builds"] == ["x86-plain", "x86-avx2"]
