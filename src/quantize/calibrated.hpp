@@ -4,6 +4,7 @@
 #include "quantize/prompts.hpp"
 #include "quantize/recipe.hpp"
 
+#include <array>
 #include <cstdint>
 
 namespace armdyno {
@@ -18,7 +19,17 @@ struct CalibratedFile {
   std::string method;         // "error-compensated", or "imatrix" where the architecture allows no more
 };
 
-// Calibrates on the model's own text and rounds to the recipe. Cached; resumes by layer after a kill.
+// The types that get error feedback. A recipe may name any other that ggml can write, for ggml's own rounding
+// guided by our calibration.
+constexpr std::array k_calibrated_types = {GGML_TYPE_Q4_0, GGML_TYPE_IQ4_NL, GGML_TYPE_Q4_K, GGML_TYPE_Q5_0,
+                                           GGML_TYPE_Q5_K, GGML_TYPE_Q6_K,   GGML_TYPE_Q8_0};
+
+// For a name that stock_recipe() takes. The file is no larger than llama-quantize's of that name.
+Recipe calibrated_recipe(const SourceModel& model, std::string_view type);
+
+// Calibrates on the model's own text and rounds to the recipe. Cached; resumes by layer after a kill. Later
+// recipes for the same model and options reuse the calibration, which is two thirds of the work. Channels are
+// rescaled and reordered, so tensors from different files cannot be mixed.
 CalibratedFile quantize_calibrated(const SourceModel& model, const Recipe& recipe, const CalibrationOptions& options);
 
 } // namespace armdyno

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "quantize/calibration/graph.hpp"
+#include "quantize/recipe.hpp"
+#include "quantize/rounding/group.hpp"
+
+#include <map>
+
+namespace armdyno {
+
+// The new bytes of tensors, by name.
+using PackedTensors = std::map<std::string, std::string>;
+
+// Scales and reorders the channels of a value by changing the tensors that make it: a norm's gain, the rows of
+// attention's values, or those of a feed-forward gate. The model computes the same, and the file grows no larger.
+class Folding {
+public:
+  // Allows nothing unless every reader of the value is a product that the recipe names.
+  Folding(const Section& section, int step, const Recipe& recipe, const SourceTensors& tensors);
+
+  const ChannelFreedom& freedom() const { return m_freedom; }
+  // `packed` must hold the section's earlier products.
+  void apply(const ChannelChange& change, PackedTensors& packed) const;
+
+private:
+  bool plan(const Section& section, int step);
+  bool add_maker(const Section& section, int step, bool scaled);
+
+  struct Maker {
+    std::string tensor;
+    bool scaled; // otherwise it is only reordered
+  };
+
+  const Recipe& m_recipe;
+  const SourceTensors& m_tensors;
+  std::vector<Maker> m_makers;
+  int64_t m_made_channels = 0;
+  ChannelFreedom m_freedom;
+};
+
+} // namespace armdyno

@@ -1,0 +1,174 @@
+#include "quantize/rounding/group.hpp"
+
+#include "quantize/rounding/feedback.hpp"
+#include "quantize/rounding/method.hpp"
+#include "quantize/rounding/simd.hpp"
+
+#include <cmath>
+#include <numeric>
+
+namespace armdyno {
+namespace {
+
+constexpr int k_balance_rounds = 8;
+constexpr float k_most_scale = 16;
+constexpr int64_t k_most_rows_studied = 4096;
+
+// Calls body(row, weight) for the rows that count most. Each added bit makes a row count a quarter as much.
+template <typename Body> void for_weighted_rows(const std::vector<GroupMember>& members, Body body) {
+  for (const GroupMember& member : members) {
+    const float bits = 8.F * ggml_type_size(member.type) / ggml_blck_size(member.type);
+    const auto order = rising_order(member.row_weights);
+    for (const int row : std::span(order).last(std::min(std::ssize(order), k_most_rows_studied))) {
+      body(member.weights.row(row), member.row_weights[row] * std::exp2(9 - 2 * bits));
+    }
+  }
+}
+
+// What rounding each channel alone would cost, up to a common factor.
+std::vector<float> channel_importance(const std::vector<GroupMember>& members, const Matrix& moments) {
+  std::vector<float> importance(moments.rows());
+  for_weighted_rows(members, [&](const float* row, float weight) {
+    for (size_t column = 0; column < importance.size(); ++column) {
+      importance[column] += weight * row[column] * row[column];
+    }
+  });
+  std::ranges::transform(importance, diagonal(moments.all()), importance.begin(), std::multiplies());
+  return importance;
+}
+
+// A block's step follows its largest weight, for which the 8-norm stands in. Shares its square out among the channels.
+ARMDYNO_VECTORIZED void add_step_shares(const float* row, const float* scales, int64_t count, float weight,
+                                        float* shares) {
+  for (int64_t first = 0; first < count; first += k_block) {
+    float powers[k_block];
+    float energy = 1e-30F;
+#pragma omp simd reduction(+ : energy)
+    for (int index = 0; index < k_block; ++index) {
+      const float scaled = row[first + index] * scales[first + index];
+      powers[index] = scaled * scaled;
+      energy += powers[index];
+    }
+    float total = 1e-12F;
+#pragma omp simd reduction(+ : total)
+    for (int index = 0; index < k_block; ++index) {
+      const float part = powers[index] / energy + 1e-6F;
+      powers[index] = part * part * part * part;
+      total += powers[index];
+    }
+    const float factor = weight * energy * std::sqrt(std::sqrt(total)) / total;
+#pragma omp simd
+    for (int index = 0; index < k_block; ++index) {
+      shares[first + index] += factor * powers[index];
+    }
+  }
+}
+
+// A block costs its squared step times the sum of its channels' prices. Scaling a channel up lowers its price and
+// widens the step; at the best scales, its share of the one equals its share of the other.
+std::vector<float> balanced_scales(const std::vector<GroupMember>& members, const InputMetric& metric,
+                                   const std::vector<int>& scale_of) {
+  const auto count = std::ssize(metric.order);
+  const auto place = inverse_order(metric.order);
+  const auto pivots = diagonal(metric.lower.all());
+  std::vector<float> scales(count, 1);
+  for (int round = 0; round < k_balance_rounds; ++round) {
+    std::vector<float> shares(count);
+    for_weighted_rows(members, [&](const float* row, float weight) {
+      add_step_shares(row, scales.data(), count, weight, shares.data());
+    });
+    const auto price = [&](int64_t channel) { return std::pow(pivots[place[channel]] / scales[channel], 2); };
+    std::vector<double> gain(count, 1e-200);
+    std::vector<double> loss(count, 1e-200);
+    for (int64_t first = 0; first < count; first += k_block) {
+      double prices = 0;
+      double step = 0;
+      for (int64_t channel = first; channel < first + k_block; ++channel) {
+        prices += price(channel);
+        step += shares[channel];
+      }
+      for (int64_t channel = first; channel < first + k_block; ++channel) {
+        gain[scale_of[channel]] += price(channel) * step;
+        loss[scale_of[channel]] += shares[channel] * prices;
+      }
+    }
+    for (int64_t channel = 0; channel < count; ++channel) {
+      const double change = std::pow(gain[scale_of[channel]] / loss[scale_of[channel]], 0.1);
+      scales[channel] = std::clamp(scales[channel] * static_cast<float>(change), 1 / k_most_scale, k_most_scale);
+    }
+  }
+  for (float& scale : scales) {
+    scale = std::pow(scale, k_balance_strength);
+  }
+  return scales;
+}
+
+} // namespace
+
+Matrix ChannelChange::undone(Matrix weights) const {
+  std::vector<float> inverse(scale.size());
+  std::ranges::transform(scale, inverse.begin(), [](float value) { return 1 / value; });
+  scale_columns(weights.all(), inverse);
+  return std::ranges::is_sorted(source) ? std::move(weights) : gathered(weights.all(), {}, inverse_order(source));
+}
+
+RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments, const ChannelFreedom& freedom) {
+  const int64_t count = moments.rows();
+  RoundedGroup result{{std::vector<int>(count), std::vector<float>(count, 1)}};
+  auto& [source, scale] = result.channels;
+  std::iota(source.begin(), source.end(), 0);
+
+  std::vector<float> importance = channel_importance(members, moments);
+  Matrix reordered;
+  if (freedom.reorder && count % k_block == 0) {
+    if (k_deal > 0) {
+      // Dealt out like cards, so that every block has its share of the important ones.
+      const auto ranked = rising_order(importance);
+      const int64_t tier = std::min<int64_t>(count, k_deal * k_block);
+      for (int64_t rank = 0; rank < count; ++rank) {
+        const int64_t first = rank / tier * tier;
+        const int64_t blocks = std::min(tier, count - first) / k_block;
+        const int64_t lap = (rank - first) / blocks;
+        const int64_t seat = lap % 2 == 0 ? (rank - first) % blocks : blocks - 1 - (rank - first) % blocks;
+        source[first + seat * k_block + lap] = ranked[rank];
+      }
+    }
+    const Matrix moved = gathered({importance.data(), 1, count, count}, {}, source);
+    std::ranges::copy(moved.values(), importance.begin());
+    reordered = gathered(moments.all(), source, source);
+    for (GroupMember& member : members) {
+      member.weights = gathered(member.weights.all(), {}, source);
+    }
+  }
+  const Matrix& ordered_moments = reordered.empty() ? moments : reordered;
+
+  int narrowest = k_block;
+  for (const GroupMember& member : members) {
+    const Format* format = find_format(member.type);
+    narrowest = std::min(narrowest, format != nullptr ? format->width : k_block);
+  }
+  InputMetric metric = input_metric(ordered_moments, importance, narrowest);
+  if (!freedom.scale_of.empty() && count % k_block == 0) {
+    scale = balanced_scales(members, metric, freedom.scale_of);
+  }
+  std::vector<float> energies = diagonal(ordered_moments.all());
+  for (int64_t place = 0; place < count; ++place) {
+    const int channel = metric.order[place];
+    scale_columns(metric.lower.all().some_rows(place, 1), std::vector(count, 1 / scale[channel]));
+    energies[channel] /= scale[channel] * scale[channel];
+  }
+
+  for (GroupMember& member : members) {
+    scale_columns(member.weights.all(), scale);
+    const Format* format = find_format(member.type);
+    RoundedMatrix rounded = format != nullptr
+                                ? round_matrix(member.weights, *format, metric, member.output_moments)
+                                : RoundedMatrix{pack_plainly(member.weights.all(), member.type, energies)};
+    result.packed.push_back(std::move(rounded.packed));
+    result.costs.push_back(rounded.cost);
+    member = {};
+  }
+  return result;
+}
+
+} // namespace armdyno
