@@ -1,1 +1,3 @@
-add_module(doctor armdyno_measure)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
+add_module(doctor armdyno_measure PkgConfig::libzip)

@@ -1,0 +1,204 @@
+#include "doctor/diagnosis.hpp"
+
+#include "device/adb.hpp"
+#include "doctor/experiments.hpp"
+#include "doctor/judge_app.hpp"
+#include "doctor/judge_device.hpp"
+#include "doctor/judge_model.hpp"
+#include "doctor/judge_process.hpp"
+#include "doctor/sampler.hpp"
+#include "doctor/targets.hpp"
+#include "util/progress.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace armdyno::doctor {
+namespace {
+
+// Checks the request before any slow work, and returns the model to time, if one is wanted and given.
+std::optional<fs::path> model_to_time(const Request& request, const std::vector<Target>& targets) {
+  const auto count = [&](Target::Kind kind) { return std::ranges::count(targets, kind, &Target::kind); };
+  if (request.observed_tok_s && (!std::isfinite(*request.observed_tok_s) || *request.observed_tok_s <= 0)) {
+    throw InputError("--observed must be above zero",
+                     "Give the app's generation speed in tokens a second, such as 4.5.");
+  }
+  if (count(Target::Kind::package) > 1) {
+    throw InputError("several packages were named", "Check one at a time.");
+  }
+  const bool has_process = request.pid || count(Target::Kind::package) > 0;
+  const bool needs_model =
+      request.observed_tok_s || (request.pin_clocks && (!has_process || count(Target::Kind::model) > 0));
+  if (needs_model && count(Target::Kind::model) != 1) {
+    throw InputError(
+        fmt::format("{} needs exactly one GGUF to time", request.observed_tok_s ? "--observed" : "--pin-clocks"),
+        "Name the model that the app runs, as in: armdyno doctor com.example.app model.gguf");
+  }
+  return needs_model ? std::optional(std::ranges::find(targets, Target::Kind::model, &Target::kind)->paths[0])
+                     : std::nullopt;
+}
+
+class Examination {
+public:
+  explicit Examination(const Request& request) : m_request(request), m_pid(request.pid) {}
+
+  Diagnosis run() {
+    const auto targets = resolve_targets(m_request.targets);
+    const auto gguf = model_to_time(m_request, targets);
+    if (m_request.device && (m_pid || !targets.empty())) {
+      device();
+    }
+    if (targets.empty() && !m_pid) {
+      check_devices();
+    }
+    // First, while the app is still generating.
+    const auto package = std::ranges::find(targets, Target::Kind::package, &Target::kind);
+    if (package != targets.end() || m_pid) {
+      check_running(package != targets.end() ? package->name : "");
+    }
+    for (const auto& target : targets) {
+      if (target.kind == Target::Kind::model) {
+        const auto model = read_gguf_info(target.paths[0]);
+        add(target.name, judge_model(model, consult(device())));
+      } else if (target.kind != Target::Kind::package) {
+        const auto app = inspect_target(target);
+        add(target.name, judge_app(app, device_for(app)));
+      }
+    }
+    experiment(gguf);
+    std::ranges::stable_sort(m_diagnosis.checks, worse);
+    return std::move(m_diagnosis);
+  }
+
+private:
+  const Device& device() {
+    if (!m_device) {
+      m_device = select_device(m_request.device, Purpose::inspect);
+    }
+    return *m_device;
+  }
+
+  const DeviceFacts& consult(const Device& device) {
+    if (const auto text = armdyno::describe(device.facts); std::ranges::count(m_diagnosis.devices, text) == 0) {
+      m_diagnosis.devices.push_back(text);
+    }
+    return device.facts;
+  }
+
+  // Files need no phone, so one that was not asked for and cannot be used is no reason to stop.
+  const DeviceFacts* device_for(const App& app) {
+    if (app.variants.empty()) {
+      return nullptr;
+    }
+    if (app.arch == "x86_64" && !m_request.device) {
+      m_local = m_local ? m_local : local_device();
+      return m_local->facts.arch == app.arch ? &consult(*m_local) : nullptr;
+    }
+    try {
+      return device().facts.arch == app.arch ? &consult(device()) : nullptr;
+    } catch (const Error& error) {
+      note(fmt::format("Judging without a phone: {}. {}", error.what(), error.remedy()));
+      return nullptr;
+    }
+  }
+
+  void add(const std::string& subject, Checks checks) {
+    for (auto& check : checks) {
+      check.subject = subject;
+      m_diagnosis.checks.push_back(std::move(check));
+    }
+  }
+
+  void check_device(const Device& device) {
+    add(device.facts.serial, judge_device(read_state(*device.transport), consult(device)));
+  }
+
+  void check_devices() {
+    for (const auto& device : select_devices({m_request.device.value_or("local")}, Purpose::inspect)) {
+      check_device(device);
+    }
+    if (m_request.device) {
+      return;
+    }
+    if (!find_adb()) {
+      add("phones", {unknown("connection", "adb is not installed, so no phone can be seen")});
+      return;
+    }
+    for (const auto& [serial, device, problem] : list_attachments()) {
+      if (device) {
+        check_device(*device);
+      } else {
+        add(serial, {unknown("connection", fmt::format("{}. {}", problem->what(), problem->remedy()))});
+      }
+    }
+  }
+
+  // Of a named package, of --pid, or of both.
+  void check_running(const std::string& package) {
+    const auto& facts = consult(device());
+    if (!package.empty() && !facts.android) {
+      throw InputError(
+          fmt::format("there is no file called '{}', and no phone on which to look for that package", package),
+          "Check the path, or attach a phone with USB debugging on.");
+    }
+    m_pid = m_pid || package.empty() ? m_pid : find_process(device(), package);
+    const auto subject = package.empty() ? fmt::format("process {}", *m_pid) : package;
+    ProcessIdentity identity;
+    if (m_pid) {
+      identity = identify_process(device(), *m_pid);
+      add(subject, judge_process(sample_process(device(), *m_pid), identity.files, facts));
+    } else {
+      add(subject, unseen_process("the app is not running. Start it, and run doctor while it generates."));
+      add(subject, judge_conditions(read_state(*device().transport), facts));
+    }
+    const auto& owner = package.empty() ? identity.package : package;
+    const auto app = owner.empty() ? std::nullopt : pull_package(device(), owner);
+    if (!app && !package.empty()) {
+      throw InputError(fmt::format("there is no file called '{}', and no such package on {}", package, facts.name),
+                       "See the installed apps with `adb shell pm list packages -3`.");
+    }
+    add(subject, judge_app(app ? *app : inspect_loaded_code(device(), identity.files), &facts));
+  }
+
+  void experiment(const std::optional<fs::path>& gguf) {
+    if (const auto problem = gguf ? why_unusable(device().facts) : std::nullopt) {
+      throw SystemError(*problem);
+    }
+    const bool alone = !gguf || !m_pid || device().facts.emulated || wait_until_idle(device(), *m_pid);
+    auto& checks = m_diagnosis.checks;
+    if (m_request.pin_clocks && (gguf || m_pid)) {
+      if (std::ranges::count(checks, "frequency", &Check::id) == 0) {
+        add(device().facts.serial, {unknown("frequency", "no app was watched")});
+      }
+      Check& frequency = *std::ranges::find(checks, "frequency", &Check::id);
+      const auto subject = frequency.subject;
+      frequency = pin_clocks(device(), gguf, m_pid, frequency);
+      frequency.subject = subject;
+      frequency.evidence += alone ? "" : " (the app was still working)";
+    }
+    if (m_request.observed_tok_s) {
+      m_diagnosis.gap = measure_gap(device(), *gguf, *m_request.observed_tok_s, checks);
+      if (!alone && m_diagnosis.gap->best_tok_s) {
+        m_diagnosis.gap->caveat = "The app was still working, so our speed and the ceilings are too low.";
+      }
+    }
+  }
+
+  const Request& m_request;
+  std::optional<int> m_pid;
+  std::optional<Device> m_device;
+  std::optional<Device> m_local;
+  Diagnosis m_diagnosis;
+};
+
+} // namespace
+
+bool Diagnosis::reaches(Severity severity) const {
+  return std::ranges::any_of(checks, [&](const Check& check) { return check.severity >= severity; });
+}
+
+Diagnosis diagnose(const Request& request) {
+  return Examination(request).run();
+}
+
+} // namespace armdyno::doctor

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "doctor/gap.hpp"
+
+namespace armdyno::doctor {
+
+struct Request {
+  std::vector<std::string> targets;
+  std::optional<std::string> device;
+  std::optional<int> pid;
+  std::optional<double> observed_tok_s;
+  bool pin_clocks = false;
+};
+
+struct Diagnosis {
+  std::vector<std::string> devices; // those consulted, described
+  Checks checks;                    // worst first
+  std::optional<Gap> gap;
+
+  // Whether a finding is this severe or worse.
+  bool reaches(Severity severity) const;
+};
+void to_json(Json& json, const Diagnosis& diagnosis);
+
+// Gathers the evidence and judges it. With no target and no process, checks this machine and every phone.
+Diagnosis diagnose(const Request& request);
+
+// The elimination table, then the fixes.
+std::string render(const Diagnosis& diagnosis);
+
+} // namespace armdyno::doctor
