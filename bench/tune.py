@@ -38,8 +38,8 @@ def main() -> None:
             "tune --quick", header, [tune_row(each, cache, runs / Path(each).name) for each in arguments.models]
         )
         rows = [
-            [command, f"{time_command([ARMDYNO, command], {'ARMDYNO_CACHE': cache}).wall_s:.2f} s"]
-            for command in ("--version", "devices", "clean")
+            [command, f"{time_command([ARMDYNO, *command.split()], {'ARMDYNO_CACHE': cache}).wall_s:.2f} s"]
+            for command in ("--version", "devices", "clean --device local")
         ]
         print_table("Small commands", ["Command", "Time"], rows)
 
