@@ -178,8 +178,8 @@ private:
   }
 
   void choose_loading() {
-    RaceRules brief = rules(m_aim.part(), 0.25);
-    brief.most_blocks = 25; // each sample costs a load, and mapping seldom changes speed
+    RaceRules brief = rules(m_aim.part(), 0.15);
+    brief.most_blocks = 10; // each sample costs a load, and mapping seldom changes speed
     improve({varied([](Settings& each) { each.mmap = !each.mmap; }),
              varied([](Settings& each) { each.repack = !each.repack; })},
             brief);

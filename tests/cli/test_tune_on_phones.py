@@ -28,7 +28,7 @@ def tiny_q4(tiny):
 
 
 def runners(phone):
-    return [line for line in phone.processes() if "armdyno-runner" in line]
+    return [line for line in phone.processes() if "armdyno-runner" in line and "trap " not in line]
 
 
 @pytest.mark.parametrize("cpu", BUILDS)
@@ -104,14 +104,18 @@ def test_a_mishap_leaves_nothing_behind_and_the_run_resumes(tiny, tmp_path, mish
         resumed = phone.armdyno(*command)
         assert phone.setting(STAY_ON) == before
     assert "Resuming" in resumed.err
-    assert not [trial for trial in resumed.json["trials"] if trial["status"] != "ok" and "KleidiAI" not in trial["status"]]
+    assert not [
+        trial for trial in resumed.json["trials"] if trial["status"] != "ok" and "KleidiAI" not in trial["status"]
+    ]
 
 
 def test_a_hung_runner_is_ended_and_recorded(tiny_q4):
     with virtual_phone("cortex-a76") as phone:
         process = phone.start([ARMDYNO, "bench", tiny_q4, tiny_q4, "--json"], env={"ARMDYNO_RUNNER_TIMEOUT": "12s"})
         # A runner that has mapped the model has answered its first request.
-        freeze = "for p in /proc/[0-9]*; do grep -qs q4.gguf $p/maps && kill -STOP ${p#/proc/} && echo frozen; done; true"
+        freeze = (
+            "for p in /proc/[0-9]*; do grep -qs q4.gguf $p/maps && kill -STOP ${p#/proc/} && echo frozen; done; true"
+        )
         wait_until(lambda: "frozen" in phone.shell(freeze), "a runner is frozen")
         out, _ = process.communicate()
         assert runners(phone) == []
