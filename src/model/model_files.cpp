@@ -1,6 +1,7 @@
 #include "model/model_files.hpp"
 
 #include "model/convert/architecture.hpp"
+#include "model/hub/settings.hpp"
 #include "util/text.hpp"
 
 namespace armdyno {

@@ -1,6 +1,7 @@
 #include "model/convert/architecture.hpp"
 
 #include "model/convert/unsupported.hpp"
+#include "util/progress.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>
@@ -80,6 +81,14 @@ void check_fixed_choices(const JsonSection& config, const Architecture& model) {
                                  config.source(), *activation, model.name),
                      "Use a model with its family's usual activation.");
   }
+  // Gemma 3 27B, which llama.cpp tells by its depth, scales attention by another size.
+  const int attention_scale = model.layers == 62 ? model.width / model.heads : model.head_size;
+  for (const auto& [key, fixed] :
+       {std::pair{"query_pre_attn_scalar", attention_scale}, {"no_rope_layer_interval", 4}}) {
+    if (config.real(key).value_or(fixed) != fixed) {
+      note(fmt::format("llama.cpp will take {} as {}, whatever {} says", key, fixed, config.source()));
+    }
+  }
   if (model.heads % model.kv_heads != 0) {
     config.refuse("num_key_value_heads", "a divisor of num_attention_heads");
   }
@@ -130,6 +139,9 @@ Architecture parse_architecture(const JsonSection& stated) {
   const auto family = std::ranges::find(k_families, name, &Family::model_class);
   if (family == k_families.end()) {
     throw Unsupported("it is a " + name);
+  }
+  if (stated.find("text_config") != nullptr && family->architecture != "gemma3") {
+    throw Unsupported("its text model is a part of a larger one");
   }
   const JsonSection config = stated.over({family->defaults, ""});
   Architecture model{.name = std::string(family->architecture)};

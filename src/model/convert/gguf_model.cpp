@@ -79,7 +79,7 @@ GgufModel::GgufModel(const std::vector<fs::path>& parts) : m_first(parts.at(0)) 
 void GgufModel::rewrite(const fs::path& output, const std::string& name) const {
   GgufWriter writer(output);
   gguf_set_kv(writer.metadata(), m_first.get());
-  if (!m_quantized) {
+  if (!m_quantized && m_first.count("general.file_type") != LLAMA_FTYPE_MOSTLY_F16) {
     gguf_set_val_u32(writer.metadata(), "general.file_type", LLAMA_FTYPE_MOSTLY_F16);
   }
   stream_tensors(m_tensors, writer, "Rewriting " + name);

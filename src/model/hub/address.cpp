@@ -3,7 +3,6 @@
 #include "model/hub/http.hpp"
 #include "model/model_folder.hpp"
 #include "util/error.hpp"
-#include "util/paths.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>
@@ -66,12 +65,6 @@ std::optional<HubAddress> parse_url_path(std::string_view path) {
 }
 
 } // namespace
-
-std::string hub_endpoint() {
-  std::string endpoint(trim(environment("HF_ENDPOINT").value_or("https://huggingface.co")));
-  endpoint.erase(endpoint.find_last_not_of('/') + 1);
-  return endpoint;
-}
 
 std::optional<HubAddress> parse_hub_address(std::string_view text, const std::string& endpoint) {
   text = trim(text);

@@ -14,9 +14,6 @@ struct HubAddress {
   bool operator==(const HubAddress&) const = default;
 };
 
-// HF_ENDPOINT or https://huggingface.co, without a final slash.
-std::string hub_endpoint();
-
 // Reads org/name[@revision], or the URL of a repository, folder or file at huggingface.co or `endpoint`.
 // Empty if `text` looks like neither. A URL of anything else is an InputError.
 std::optional<HubAddress> parse_hub_address(std::string_view text, const std::string& endpoint);

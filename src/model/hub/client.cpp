@@ -1,7 +1,7 @@
 #include "model/hub/client.hpp"
 
+#include "model/hub/settings.hpp"
 #include "model/model_folder.hpp"
-#include "util/paths.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
 
@@ -15,26 +15,6 @@ namespace {
 constexpr int k_max_redirects = 10;
 constexpr size_t k_max_listing_bytes = 64U << 20U;
 constexpr const char* k_mirror_remedy = "Check that HF_ENDPOINT, if set, is a Hugging Face hub, and run it again.";
-
-std::string read_token() {
-  const fs::path file = environment("HF_TOKEN_PATH").value_or(hub_home() / "token");
-  const auto variable = environment("HF_TOKEN");
-  std::string token = variable.value_or("");
-  if (std::error_code unreadable; !variable && fs::is_regular_file(file, unreadable)) {
-    token = replace_all(read_file(file), "\xEF\xBB\xBF", "");
-  }
-  token = std::string(trim(token));
-  if (!std::ranges::all_of(token, [](char letter) { return letter > ' ' && letter <= '~'; })) {
-    throw InputError(fmt::format("{} holds more than a token", variable ? "HF_TOKEN" : file.string()),
-                     "Put only the token there, as UTF-8. https://huggingface.co/settings/tokens issues them.");
-  }
-  return token;
-}
-
-Seconds stall_limit() {
-  const double seconds = parse_number<double>(environment("HF_HUB_DOWNLOAD_TIMEOUT").value_or("")).value_or(0);
-  return Seconds(seconds > 0 ? seconds : 20);
-}
 
 // Retry-After holds seconds or a date. The hub's own header is like `"api";r=0;t=55`.
 std::optional<Seconds> asked_wait(const HttpResponse& response) {
@@ -73,17 +53,12 @@ uint64_t first_offset(const HttpResponse& response) {
 
 } // namespace
 
-fs::path hub_home() {
-  const auto chosen = environment("HF_HOME");
-  return chosen ? fs::absolute(*chosen) : user_cache_dir() / "huggingface";
-}
-
 bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
 HubClient::HubClient(HubAddress address)
-    : m_address(std::move(address)), m_endpoint(hub_endpoint()), m_token(read_token()), m_http(stall_limit()) {
+    : m_address(std::move(address)), m_endpoint(hub_endpoint()), m_token(hub_token()), m_http(hub_stall_limit()) {
   if (!url_origin(m_endpoint).starts_with("http")) {
     throw InputError("HF_ENDPOINT is not a web address", "Set it to one like https://huggingface.co, or unset it.");
   }

@@ -3,12 +3,7 @@
 #include "model/hub/address.hpp"
 #include "model/hub/http.hpp"
 
-#include <filesystem>
-
 namespace armdyno {
-
-// HF_HOME, else huggingface under the user's cache folder.
-std::filesystem::path hub_home();
 
 struct HubRevision {
   std::string commit;

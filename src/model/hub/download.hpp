@@ -2,6 +2,8 @@
 
 #include "model/hub/client.hpp"
 
+#include <filesystem>
+
 namespace armdyno {
 
 // Downloads `path` to `blob`, which appears only once its hash is right. What has arrived is kept beside it

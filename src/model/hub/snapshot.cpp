@@ -2,29 +2,13 @@
 
 #include "model/hub/download.hpp"
 #include "model/hub/retry.hpp"
-#include "util/paths.hpp"
+#include "model/hub/settings.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
 
 namespace armdyno {
 namespace {
-
-fs::path hub_cache() {
-  const auto chosen = environment("HF_HUB_CACHE");
-  return chosen ? fs::absolute(*chosen) : hub_home() / "hub";
-}
-
-bool is_offline() {
-  const std::string value = lowercase(trim(environment("HF_HUB_OFFLINE").value_or("")));
-  return value == "1" || value == "on" || value == "yes" || value == "true";
-}
-
-// How long a user with a usable copy waits to hear of a newer one.
-Seconds update_check_timeout() {
-  const double seconds = parse_number<double>(environment("HF_HUB_ETAG_TIMEOUT").value_or("")).value_or(0);
-  return Seconds(seconds > 0 ? seconds : 1.5);
-}
 
 std::string read_reference(const fs::path& file) {
   return fs::is_regular_file(file) ? std::string(trim(read_file(file))) : "";
@@ -36,7 +20,7 @@ HubSnapshot::HubSnapshot(HubAddress address, const std::function<bool(const Mode
     : m_address(std::move(address)),
       m_repository(hub_cache() / ("models--" + replace_all(m_address.repository, "/", "--"))), m_hub(m_address) {
   const bool has_copy = use_cached_copy() && is_usable(m_folder);
-  if (is_offline()) {
+  if (hub_is_offline()) {
     if (!has_copy) {
       throw SystemError(fmt::format("{}@{} is not wholly in {}, and HF_HUB_OFFLINE forbids downloading it",
                                     m_address.repository, m_address.revision, hub_cache().string()),
@@ -50,7 +34,7 @@ HubSnapshot::HubSnapshot(HubAddress address, const std::function<bool(const Mode
     return;
   }
   try {
-    use(m_hub.revision(update_check_timeout()));
+    use(m_hub.revision(hub_update_check_limit()));
   } catch (const Error& error) {
     note(fmt::format("Using the cached copy of {}, as {}", m_address.repository, error.what()));
   }

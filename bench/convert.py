@@ -1,0 +1,76 @@
+"""`armdyno convert` beside llama.cpp's Python converter: time, and peak anonymous memory."""
+
+import argparse
+import contextlib
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import medians_in_turn, outcome, print_table, time_command
+from huggingface_hub import snapshot_download
+
+from support.project import ARMDYNO, LLAMA_SOURCE, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
+
+MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B}
+LEAST_SPEED_UP = {"360M": 3}
+MOST_MEMORY_MB = {"1.7B": 400}
+
+
+def peak_anonymous_mb(argv: Sequence[object]) -> float:
+    """Sampled, since the kernel's own peak also counts mapped files."""
+    peak_kib = 0
+    with subprocess.Popen([str(word) for word in argv], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            with contextlib.suppress(OSError):
+                if found := re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text()):
+                    peak_kib = max(peak_kib, int(found[1]))
+            time.sleep(0.002)
+    if child.returncode != 0:
+        raise SystemExit(f"{argv} exited with {child.returncode}")
+    return peak_kib * 1024 / 1e6
+
+
+def compare(size: str, rounds: int, output: Path) -> list[str]:
+    folder = snapshot_download(MODELS[size], allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    ours = [ARMDYNO, "convert", folder, "-o", output]
+    theirs = [sys.executable, LLAMA_SOURCE / "convert_hf_to_gguf.py", folder, "--outtype", "f16", "--outfile", output]
+
+    def seconds(argv: Sequence[object]) -> float:
+        output.unlink(missing_ok=True)
+        return time_command(argv).wall_s
+
+    # These runs also bring the weights and Python's modules into the page cache.
+    their_mb, our_mb = peak_anonymous_mb(theirs), peak_anonymous_mb(ours)
+    our_s, their_s = medians_in_turn([lambda: seconds(ours), lambda: seconds(theirs)], rounds)
+    targets = []
+    if least := LEAST_SPEED_UP.get(size):
+        targets.append(f"{least}x: {outcome(their_s / our_s >= least)}")
+    if most := MOST_MEMORY_MB.get(size):
+        targets.append(f"under {most} MB: {outcome(our_mb < most)}")
+    figures = [
+        f"{our_s:.2f} s",
+        f"{their_s:.2f} s",
+        f"{their_s / our_s:.1f}x",
+        f"{our_mb:.0f} MB",
+        f"{their_mb:.0f} MB",
+    ]
+    return [size, *figures, "; ".join(targets)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [compare(size, arguments.rounds, Path(scratch) / "model.gguf") for size in arguments.models]
+    header = ["SmolLM2", "armdyno", "Python converter", "Speed-up", "armdyno's memory", "Python's memory", "Target"]
+    print_table("Converting to F16", header, rows)
+
+
+if __name__ == "__main__":
+    main()

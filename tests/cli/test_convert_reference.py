@@ -1,0 +1,148 @@
+"""Our converter against llama.cpp's, and its tokenizers against Hugging Face's."""
+
+import json
+import math
+import sys
+
+import pytest
+import sentencepiece
+from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer, models
+
+from support.gguf_files import read_gguf
+from support.model_files import convert, edit_json, llama_tokens
+from support.project import LLAMA_SOURCE, PEERS, ROOT, SMOLLM2_135M, run
+from support.tiny_models import FAMILIES, write_tiny_model
+from support.tiny_tokenizers import byte_level_tokenizer, write_json
+
+TEXT = (
+    "Hello, world! It's 2024:  12345 can't  be\n\n\tright.  \n naïve Straße, нещо, 我想在apple工作 🦙🚀 'RE\r\n"
+    "    def f(x): return x**2 # the story that they will tell <|im_end|><end_of_turn> done"
+)
+YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 2048, "beta_fast": 16}
+CASES = {family: (family, {}) for family in FAMILIES} | {
+    "f32-with-biases": ("llama", {"dtype": "F32", "attention_bias": True}),
+    "f16-in-shards": ("mistral", {"dtype": "F16", "shards": 3}),
+    "odd-sizes": (
+        "llama3",
+        {
+            "hidden_size": 75,
+            "intermediate_size": 131,
+            "head_dim": 128,
+            "num_attention_heads": 1,
+            "num_key_value_heads": 1,
+        },
+    ),
+    "yarn": ("qwen2", {"rope_scaling": YARN}),
+    "linear-and-capped": (
+        "gemma3",
+        {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "final_logit_softcapping": 30.0},
+    ),
+}
+SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 1.1}
+# Guesses from the folder's name and the model card.
+DESCRIPTIVE = {f"general.{key}" for key in ["name", "basename", "finetune", "size_label", "version"]}
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    """A folder with each case's model as NAME, and the reference's conversion of it as NAME.gguf."""
+    root = tmp_path_factory.mktemp("reference")
+    jobs = []
+    for name, (family, options) in CASES.items():
+        write_json(write_tiny_model(root / name, family, **options) / "generation_config.json", SAMPLING)
+        jobs.append(f"{root / name}={FAMILIES[family].tokenizer}")
+    (root / "smollm2").symlink_to(
+        snapshot_download(SMOLLM2_135M, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    )
+    run([sys.executable, "-m", "support.reference_converter", *jobs, f"{root / 'smollm2'}="], cwd=ROOT / "tests")
+    return root
+
+
+@pytest.mark.parametrize("name", [*CASES, "smollm2"])
+def test_tensors_metadata_and_tokens_match_llama_cpps_converter(converted, name, tmp_path):
+    ours_path, theirs_path = convert(converted / name, tmp_path / "ours.gguf"), converted / f"{name}.gguf"
+    ours, theirs = read_gguf(ours_path), read_gguf(theirs_path)
+    assert ours.tensors == theirs.tensors
+    for key in theirs.metadata.keys() - DESCRIPTIVE:
+        assert ours.metadata.get(key) == theirs.metadata[key], key
+    assert all(key.startswith("tokenizer.ggml.") for key in ours.metadata.keys() - theirs.metadata.keys())
+    assert llama_tokens(ours_path, TEXT) == llama_tokens(theirs_path, TEXT)
+
+
+@pytest.mark.parametrize("name", ["llama", "llama3", "qwen2", "smollm2"])
+def test_byte_level_tokens_match_hugging_faces(converted, name, tmp_path):
+    expected = Tokenizer.from_file(str(converted / name / "tokenizer.json")).encode(TEXT).ids
+    assert llama_tokens(convert(converted / name, tmp_path / "ours.gguf"), TEXT) == expected
+
+
+@pytest.mark.parametrize("name", ["mistral", "gemma3"])
+def test_sentencepiece_tokens_match_its_own(converted, name, tmp_path):
+    text = TEXT[: TEXT.index("<")]
+    model = sentencepiece.SentencePieceProcessor(model_file=str(converted / name / "tokenizer.model"))
+    assert llama_tokens(convert(converted / name, tmp_path / "ours.gguf"), text) == model.encode(text, add_bos=True)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_llama_cpp_runs_each_family(converted, family, tmp_path):
+    gguf = convert(converted / family, tmp_path / "ours.gguf")
+    timed = run([PEERS / "llama-bench", "-m", gguf, "-t", 1, "-p", 4, "-n", 0, "-r", 1, "-o", "json"]).json
+    assert math.isfinite(timed[0]["avg_ts"]) and timed[0]["avg_ts"] > 0
+
+
+def test_a_sliding_pattern_of_its_own_reaches_llama_cpp(tmp_path):
+    model = write_tiny_model(tmp_path / "m", "gemma3", layer_types=["sliding_attention", "full_attention"])
+    gguf = convert(model, tmp_path / "m.gguf")
+    assert read_gguf(gguf).metadata["gemma3.attention.sliding_window_pattern"] == 2
+    run([PEERS / "llama-bench", "-m", gguf, "-t", 1, "-p", 4, "-n", 0, "-r", 1])
+
+
+def model_for_vocabulary(folder, size):
+    narrow = {"hidden_size": 2, "intermediate_size": 2, "head_dim": 2, "num_hidden_layers": 1}
+    write_tiny_model(folder, vocab_size=size, **narrow)
+    (folder / "tokenizer_config.json").unlink()
+    return folder
+
+
+def check_llama_cpps_cases(gguf, name):
+    """All of them as one text, against the vocabulary that llama.cpp's own tests use."""
+    reference = LLAMA_SOURCE / "models" / f"ggml-vocab-{name}.gguf"
+    text = reference.with_suffix(".gguf.inp").read_text(encoding="utf-8").replace("\n__ggml_vocab_test__\n", "")
+    expected = llama_tokens(reference, text)
+    assert len(expected) > 200
+    assert llama_tokens(gguf, text) == expected
+
+
+@pytest.mark.parametrize("name", ["qwen2", "llama-bpe", "gpt-2"])
+def test_real_byte_level_vocabularies_are_recognized_and_pass_llama_cpps_cases(name, tmp_path):
+    real = read_gguf(LLAMA_SOURCE / "models" / f"ggml-vocab-{name}.gguf").metadata
+    tokens = real["tokenizer.ggml.tokens"]
+    model = model_for_vocabulary(tmp_path / "m", len(tokens))
+    document = json.loads(byte_level_tokenizer(name, models.BPE(ignore_merges=name == "llama-bpe")).to_str())
+    document["model"] |= {
+        "vocab": {text: id for id, text in enumerate(tokens)},
+        "merges": real["tokenizer.ggml.merges"],
+    }
+    (model / "tokenizer.json").write_text(json.dumps(document))
+    edit_json(model / "config.json", bos_token_id=real["tokenizer.ggml.bos_token_id"])
+    write_json(model / "tokenizer_config.json", {"add_bos_token": name == "llama-bpe"})
+    gguf = convert(model, tmp_path / "m.gguf")
+    assert read_gguf(gguf).metadata["tokenizer.ggml.pre"] == name
+    check_llama_cpps_cases(gguf, name)
+
+
+def test_llama_2s_vocabulary_saved_only_as_tokenizer_json_passes_llama_cpps_cases(tmp_path):
+    real = read_gguf(LLAMA_SOURCE / "models" / "ggml-vocab-llama-spm.gguf").metadata
+    ids = {text: id for id, text in enumerate(real["tokenizer.ggml.tokens"])}
+    # As transformers rewrites a SentencePiece model: every way to make each token, the best score first.
+    by_score = sorted(ids, key=lambda text: -real["tokenizer.ggml.scores"][ids[text]])
+    merges = [[text[:cut], text[cut:]] for text in by_score for cut in range(1, len(text))]
+    model = model_for_vocabulary(tmp_path / "m", len(ids))
+    document = {
+        "added_tokens": [{"id": ids[text], "content": text, "special": True} for text in ["<unk>", "<s>", "</s>"]],
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False},
+        "post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {}}]},
+        "model": {"byte_fallback": True, "vocab": ids, "merges": [pair for pair in merges if set(pair) <= ids.keys()]},
+    }
+    (model / "tokenizer.json").write_text(json.dumps(document))
+    check_llama_cpps_cases(convert(model, tmp_path / "m.gguf"), "llama-spm")
