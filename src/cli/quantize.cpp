@@ -1,9 +1,129 @@
 #include "cli/commands.hpp"
+#include "device/lease.hpp"
+#include "measure/bench.hpp"
+#include "model/gguf_info.hpp"
+#include "quantize/budget.hpp"
+#include "quantize/stock.hpp"
+#include "util/file.hpp"
+#include "util/json.hpp"
+#include "util/units.hpp"
+
+#include <climits>
+#include <cmath>
 
 namespace armdyno::cli {
+namespace {
+
+struct Arguments {
+  std::string model;
+  std::string output;
+  std::optional<std::string> type;
+  std::optional<double> max_kl;
+  std::optional<std::string> prompts;
+  std::optional<std::string> device;
+  int seed = 1;
+};
+
+void check_arguments(const Arguments& arguments) {
+  if (arguments.type) {
+    stock_file_type(*arguments.type);
+  } else if (!arguments.max_kl) {
+    throw InputError("neither --type nor --max-kl was given", "Add --type Q4_0, or --max-kl 0.05.");
+  } else if (!std::isfinite(*arguments.max_kl) || *arguments.max_kl <= 0) {
+    throw InputError(fmt::format("--max-kl must be above 0, not {}", *arguments.max_kl), "Try --max-kl 0.05.");
+  }
+}
+
+// Before minutes of work, not after them.
+void check_output(const fs::path& output, const std::string& model) {
+  std::error_code absent;
+  if (!output.has_filename() || fs::is_directory(output, absent)) {
+    throw InputError(fmt::format("-o \"{}\" is not the name of a file", output.string()),
+                     "Give one such as model.gguf.");
+  }
+  if (fs::equivalent(output, model, absent)) {
+    throw InputError(fmt::format("{} is the model itself, which would be lost", output.string()),
+                     "Give -o another name.");
+  }
+  const AtomicFile never_committed(output);
+}
+
+KernelTimes time_kernels(const Device& device, const SourceModel& model) {
+  const DeviceLease lease(device);
+  return measure_kernels(device, candidate_kernels(model));
+}
+
+void print_result(const Arguments& arguments, const BudgetedFile& result, const std::optional<Device>& device) {
+  const GgufInfo info = read_gguf_info(arguments.output);
+  if (json_wanted()) {
+    Json document{{"path", arguments.output},
+                  {"bytes", info.file_bytes},
+                  {"bytes_per_token", info.bytes_read_per_token()},
+                  {"method", result.file.method},
+                  {"recipe", Json::object()}};
+    for (const auto& [name, type] : result.recipe) {
+      document["recipe"][name] = type_label(type);
+    }
+    if (device) {
+      document.update({{"device", device->facts.serial},
+                       {"max_kl", *arguments.max_kl},
+                       {"quality", result.quality},
+                       {"files_tried", result.files_tried}});
+    }
+    print_json(document);
+    return;
+  }
+  print_text(fmt::format("Wrote {}: {}, of which each token reads {}\n{} ({})\n", arguments.output,
+                         format_bytes(info.file_bytes), format_bytes(info.bytes_read_per_token()),
+                         describe_recipe(result.recipe), result.file.method));
+  if (device) {
+    const Quality& quality = result.quality;
+    print_text(fmt::format("KL {:.4f} ± {:.4f}, {} the budget of {}; same next token {:.0f}%\nTypes chosen for {}\n",
+                           quality.kl, quality.kl_error, quality.kl <= *arguments.max_kl ? "within" : "over",
+                           *arguments.max_kl, 100 * quality.top_token_agreement, device->facts.name));
+  }
+}
+
+ExitCode quantize(const Arguments& arguments) {
+  check_arguments(arguments);
+  const auto prompts = arguments.prompts ? read_prompts(*arguments.prompts) : std::vector<Prompt>();
+  check_output(arguments.output, arguments.model);
+  const auto device = arguments.max_kl ? std::optional(select_device(arguments.device)) : std::nullopt;
+  const SourceModel model = prepare_model(arguments.model);
+  require_original(model);
+
+  const auto seed = static_cast<uint32_t>(arguments.seed);
+  BudgetedFile result;
+  if (device) {
+    result = quantize_within_budget(model, *arguments.max_kl, time_kernels(*device, model), {}, prompts, seed);
+  } else {
+    result.recipe = calibrated_recipe(model, *arguments.type);
+    result.file = quantize_calibrated(model, result.recipe, {seed, split_prompts(prompts).calibration});
+  }
+
+  copy_file_atomically(result.file.path, arguments.output);
+  print_result(arguments, result, device);
+  return device && result.quality.kl > *arguments.max_kl ? ExitCode::finding : ExitCode::done;
+}
+
+} // namespace
 
 void define_quantize(Command& command) {
-  command.action([]() -> ExitCode { throw InputError("this command is not built yet", "Use another."); });
+  const auto arguments = std::make_shared<Arguments>();
+  command.option("MODEL", arguments->model, "A hub id or URL, a Hugging Face folder, or an unquantized GGUF")
+      .required();
+  command.option("-o,--output", arguments->output, "The GGUF to write").required().value_name("FILE");
+  const auto type = command.option("--type", arguments->type, "As llama-quantize names it, such as Q4_0 or Q4_K_M")
+                        .value_name("TYPE");
+  command.option("--max-kl", arguments->max_kl, "Choose the types that are fastest within this KL, such as 0.05")
+      .value_name("X")
+      .excludes(type);
+  command.option("--device", arguments->device, "What --max-kl times: a phone's serial, or local")
+      .value_name("SERIAL")
+      .excludes(type);
+  command.option("--prompts", arguments->prompts, "Your own prompts, as chat JSONL or one a line").value_name("FILE");
+  command.option("--seed", arguments->seed, "Of the calibration text").between(0, INT_MAX).value_name("N");
+  command.action([arguments] { return quantize(*arguments); });
 }
 
 } // namespace armdyno::cli

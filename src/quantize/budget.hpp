@@ -35,9 +35,11 @@ struct BudgetedFile {
   CalibratedFile file;
   Recipe recipe;
   Quality quality; // of the finished file; over the budget only if no recipe meets it
+  int files_tried = 0;
 };
 
 // The fastest file whose KL on held-out text is within `max_kl`: chooses types, quantizes, checks, and repairs.
+// Takes all the user's prompts, and splits them. Cached: times that differ only by noise give the same file at once.
 BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, const KernelTimes& times,
                                     const RecipeGoal& goal, const std::vector<Prompt>& user_prompts, uint32_t seed = 1);
 

@@ -132,46 +132,10 @@ constexpr std::string_view k_prose[] = {
     "renewed by each until the war made the country, for four giddy years, a lender itself.",
 };
 
-constexpr std::string_view k_unscored_prose[] = {
-    "The genus was erected in 1887 for a single water-worn jaw from the phosphate diggings, and has since served "
-    "as a dustbin for almost any mid-sized marine reptile with fluted teeth. Of twenty-three named species "
-    "perhaps four are valid. A nearly complete skeleton, found by a quarry foreman in 1994 and prepared over six "
-    "winters in his garage, shows a shorter neck than the old restorations and a gut packed with belemnite "
-    "hooklets. Healed punctures on the snout imply that the animals bit one another. Whether they came ashore is "
-    "doubtful, the pelvis being attached to the spine by little more than habit, but no embryos have turned up to"
-    " settle it.",
-
-    "My uncle kept the shop open through the strike, out of contrariness rather than principle, and sold in "
-    "eleven weeks a mousetrap and some fuse wire. Evenings he did the books anyway. I was put to sorting screws "
-    "that he had, I later learned, mixed up for the purpose. \"Your mother thinks you're delicate,\" he said once, "
-    "not looking up. \"Are you?\" I said I didn't think so. \"Pity. It's indoor work.\" When the brick finally came "
-    "through the window he weighed it, priced it, and stood it among the paint tins, where it stayed until the "
-    "receivers took an inventory and listed it as a sample.",
-
-    "Margins in the freight division narrowed for a fifth quarter as spot rates on the Baltic routes fell below "
-    "cash cost, and the board has suspended the buyback pending a covenant test in September. Management blames "
-    "newbuild deliveries ordered during the boom. That is half the story: two of the ferries were laid up for "
-    "scrubber retrofits that overran, and a fuel hedge struck at the top of the market does not roll off until "
-    "spring. Bulls point to the terminal leases, carried at 1998 values. But the founding family's trust holds "
-    "the voting shares, has rebuffed three approaches, and appears to regard the dividend as a form of weather.",
-
-    "Patients typically present in the fourth decade with episodic vertigo, fullness in one ear and a low roaring"
-    " tinnitus, though drop attacks may precede the rest by years. Audiometry between spells is often normal at "
-    "first. Salt restriction and diuretics are customary, on slender evidence; the largest trial of betahistine "
-    "found it indistinguishable from placebo at either dose. Gentamicin instilled through the drum abolishes "
-    "attacks in most refractory cases, at some hazard to hearing, and should be withheld where the other "
-    "labyrinth is suspect. Lorry drivers and roofers must be told to stop work, a conversation for which the "
-    "ten-minute appointment was not designed.",
-};
-
 } // namespace
 
 Texts prose() {
   return k_prose;
-}
-
-Texts unscored_prose() {
-  return k_unscored_prose;
 }
 
 } // namespace armdyno::held_out

@@ -16,7 +16,4 @@ Texts prose();
 Texts code();
 Texts other_languages();
 
-// Prose of the same kind that is never scored, for choosing recipes on.
-Texts unscored_prose();
-
 } // namespace armdyno::held_out

@@ -13,6 +13,12 @@ namespace armdyno {
 // whose head is tied to its embedding writes the head separately.
 using Recipe = std::map<std::string, ggml_type>;
 
+// As llama-quantize spells it, such as "Q4_K".
+std::string type_label(ggml_type type);
+
+// As in "181 matrices in IQ4_NL, 31 in Q8_0".
+std::string describe_recipe(const Recipe& recipe);
+
 // The N of "blk.N.attn_q.weight"; empty for a tensor outside the layers.
 std::optional<int> layer_of(std::string_view tensor);
 

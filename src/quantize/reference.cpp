@@ -80,6 +80,12 @@ void record_position(ReferencePassage& passage, const llama_vocab* vocab, std::s
   }
 }
 
+Tokens opening_tokens(const llama_model& model, std::string_view text, int max_tokens) {
+  Tokens tokens = text_tokens(model, text);
+  tokens.resize(std::max(2, std::min({static_cast<int>(tokens.size()), max_tokens, llama_model_n_ctx_train(&model)})));
+  return tokens;
+}
+
 struct ChosenText {
   std::string text;
   Tokens tokens;
@@ -167,12 +173,6 @@ ReferencePassage record_passage(llama_context* context, std::string text, Tokens
   return passage;
 }
 
-Tokens opening_tokens(const llama_model& model, std::string_view text, int max_tokens) {
-  Tokens tokens = text_tokens(model, text);
-  tokens.resize(std::max(2, std::min({static_cast<int>(tokens.size()), max_tokens, llama_model_n_ctx_train(&model)})));
-  return tokens;
-}
-
 std::shared_ptr<const Reference> held_out_reference(const SourceModel& model, const std::vector<Prompt>& user_prompts) {
   require_original(model);
   const auto scored = split_prompts(user_prompts).scored;
@@ -192,7 +192,7 @@ std::shared_ptr<const Reference> held_out_reference(const SourceModel& model, co
 std::string held_out_text_key() {
   Hasher key;
   for (const auto texts : {held_out::chat_prompts(), held_out::brief_prompts(), held_out::prose(), held_out::code(),
-                           held_out::other_languages(), held_out::unscored_prose()}) {
+                           held_out::other_languages()}) {
     for (const std::string_view text : texts) {
       key.update(text);
     }

@@ -36,7 +36,4 @@ llama_context_params scoring_context_params();
 // Records what the context's model predicts for tokens[first_scored] onwards.
 ReferencePassage record_passage(llama_context* context, std::string text, Tokens tokens, int first_scored);
 
-// Plain text as at most `max_tokens` tokens, and no more than the model's context.
-Tokens opening_tokens(const llama_model& model, std::string_view text, int max_tokens);
-
 } // namespace armdyno

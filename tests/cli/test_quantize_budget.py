@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+from support.project import PEERS, armdyno, run
+from support.tiny_models import tiny_gguf
+
+SMALL = {"hidden_size": 64, "intermediate_size": 256, "num_attention_heads": 2, "max_position_embeddings": 64}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return tiny_gguf(tmp_path_factory.mktemp("budget"), **SMALL)
+
+
+def within(model, output, max_kl, *more):
+    return armdyno("quantize", model, "-o", output, "--max-kl", max_kl, "--device", "local", "--json", *more)
+
+
+def test_files_meet_their_budgets_and_a_tighter_one_reads_more_bytes(model, tmp_path):
+    loose = within(model, tmp_path / "loose.gguf", 0.5).json
+    tight = within(model, tmp_path / "tight.gguf", loose["quality"]["kl"] / 4).json
+    for result in (loose, tight):
+        assert 0 < result["quality"]["kl"] + result["quality"]["kl_error"] <= result["max_kl"]
+        run([PEERS / "llama-bench", "-m", result["path"], "-p", 8, "-n", 1, "-r", 1, "-t", 1])
+    assert tight["bytes_per_token"] > loose["bytes_per_token"]
+
+
+def test_a_budget_below_any_rounding_leaves_the_weights_unquantized(model, tmp_path):
+    assert within(model, tmp_path / "exact.gguf", 1e-7).json["method"] == "original"
+    assert (tmp_path / "exact.gguf").read_bytes() == model.read_bytes()
+
+
+def test_a_repeat_makes_the_same_file_without_searching(model, tmp_path):
+    first = within(model, tmp_path / "first.gguf", 0.5)
+    second = within(model, tmp_path / "second.gguf", 0.5)
+    assert "Trying" not in second.err
+    assert first.json["quality"] == second.json["quality"]
+    assert (tmp_path / "first.gguf").read_bytes() == (tmp_path / "second.gguf").read_bytes()
+
+
+def test_the_users_prompts_count_towards_the_budget(model, tmp_path):
+    prompts = tmp_path / "my prompts.jsonl"
+    prompts.write_text("\r\n".join(json.dumps({"prompt": f"Où est le train {n} ?"}) for n in range(6)), "utf-8-sig")
+    quality = within(model, tmp_path / "out.gguf", 0.5, "--prompts", prompts).json["quality"]
+    assert 0 < quality["kl_by_text"]["user"] <= quality["kl"]
+
+
+def test_a_quantized_model_is_refused(model, tmp_path):
+    run([PEERS / "llama-quantize", model, tmp_path / "q8.gguf", "Q8_0", 1])
+    result = armdyno("quantize", tmp_path / "q8.gguf", "-o", tmp_path / "out.gguf", "--type", "Q4_0", expect=2)
+    assert "already quantized" in result.err
+    assert not (tmp_path / "out.gguf").exists()
+
+
+def test_the_model_is_never_overwritten(model, tmp_path):
+    (tmp_path / "link.gguf").symlink_to(model)
+    before = model.read_bytes()
+    assert (
+        "the model itself" in armdyno("quantize", tmp_path / "link.gguf", "-o", model, "--type", "Q4_0", expect=2).err
+    )
+    assert model.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "neither --type nor --max-kl"),
+        (["--type", "Q4_0", "--max-kl", "0.1"], "excludes"),
+        (["--type", "Q9"], "Q4_K_M"),
+        (["--max-kl", "0"], "above 0"),
+        (["--max-kl", "nan"], "--max-kl"),
+        (["--type", "Q4_0", "--prompts", "absent.txt"], "absent.txt"),
+    ],
+)
+def test_bad_arguments_are_refused_before_the_model_is_fetched(tmp_path, arguments, cause):
+    result = armdyno("quantize", tmp_path / "absent.gguf", "-o", tmp_path / "out.gguf", *arguments, expect=2)
+    assert cause in result.err
+    assert not list(tmp_path.iterdir())
