@@ -15,7 +15,7 @@ namespace armdyno::cli {
 namespace {
 
 // ARMDYNO_CACHE may name a folder that holds other things. Ours are in these folders, and named after a hash.
-constexpr std::array k_cache_folders{"converted", "stock",  "calibration", "quality",
+constexpr std::array k_cache_folders{"converted", "stock",  "calibration", "calibrated", "quality",
                                      "kernels",   "hashes", "locks",       "chat-keys"};
 
 struct Options {

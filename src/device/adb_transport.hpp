@@ -28,9 +28,11 @@ public:
 private:
   std::vector<std::string> adb(const std::vector<std::string>& arguments) const;
   SystemError lost(std::string_view detail) const;
-  // Runs adb push or pull, showing progress by `copied`. Gives up when that stops growing.
-  CommandResult transfer(const std::vector<std::string>& arguments, const std::string& label, uint64_t bytes,
-                         const std::function<uint64_t()>& copied);
+  // Waits for a process that works through `bytes`, showing its `position` and giving up when that stops growing.
+  // Both of its streams end up in `out`.
+  CommandResult follow(Process& process, const std::string& label, uint64_t bytes,
+                       const std::function<uint64_t()>& position);
+  CommandResult hash_on_phone(const std::string& device_path, const std::string& label, uint64_t bytes);
   uint64_t size_of(const std::string& device_path);
   void push(const fs::path& file, const std::string& digest, const std::string& target);
 

@@ -8,6 +8,7 @@
 #include "util/cache_lock.hpp"
 #include "util/parallel.hpp"
 #include "util/paths.hpp"
+#include "util/progress.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>
@@ -66,7 +67,11 @@ Device default_device(Purpose purpose) {
   if (const auto serial = environment("ANDROID_SERIAL")) {
     return select_device(serial, purpose);
   }
-  const auto attached = find_adb() ? list_attachments() : std::vector<Attachment>();
+  if (!find_adb()) {
+    note("Using this machine. To reach a phone, install adb: `sudo apt install adb`.");
+    return local_device();
+  }
+  const auto attached = list_attachments();
   if (attached.size() > 1) {
     std::vector<std::string> choices;
     std::ranges::transform(attached, std::back_inserter(choices), [](const Attachment& each) {

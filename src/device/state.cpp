@@ -111,13 +111,15 @@ DeviceState parse_state(const DeviceFiles& files) {
 
 DeviceState read_state(Transport& transport) {
   const std::string cpufreq = "/sys/devices/system/cpu/cpu[0-9]*/cpufreq/";
-  return parse_state(
-      transport.probe({cpufreq + "scaling_cur_freq", cpufreq + "scaling_max_freq", cpufreq + "scaling_governor",
-                       k_memory_files, "/sys/class/thermal/thermal_zone*/type", "/sys/class/thermal/thermal_zone*/temp",
-                       "/sys/class/hwmon/hwmon*/name", "/sys/class/hwmon/hwmon*/temp1_input"},
-                      {{"/commands/thermalservice", "dumpsys thermalservice"},
-                       {"/commands/battery", "dumpsys battery"},
-                       {"/commands/low_power", "[ -d /system/bin ] && settings get global low_power"}}));
+  // A phone has dozens of zones, and some are slow to read, so only likely ones are.
+  const std::string zones = "/sys/class/thermal/thermal_zone*/type";
+  const auto readings = "$(grep -ilE 'cpu|pkg|big' " + zones + " | sed 's/type$/temp/')";
+  return parse_state(transport.probe({cpufreq + "scaling_cur_freq", cpufreq + "scaling_max_freq",
+                                      cpufreq + "scaling_governor", k_memory_files, zones, readings,
+                                      "/sys/class/hwmon/hwmon*/name", "/sys/class/hwmon/hwmon*/temp1_input"},
+                                     {{"/commands/thermalservice", "dumpsys thermalservice"},
+                                      {"/commands/battery", "dumpsys battery"},
+                                      {"/commands/low_power", "[ -d /system/bin ] && settings get global low_power"}}));
 }
 
 } // namespace armdyno

@@ -3,7 +3,6 @@ import os
 import re
 
 import pytest
-
 from support.phone import virtual_phone, wait_until
 from support.project import ROOT, armdyno
 
@@ -50,7 +49,7 @@ def test_a_dry_run_only_shows(cache):
 
 def test_every_folder_that_the_program_makes_in_the_cache_is_cleaned(cache):
     sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cpp"))
-    fill(cache, {f"{folder}/{KEY}": 1 for folder in re.findall(r'\bcache_dir\(\) / "([^"]+)"', sources)})
+    fill(cache, {f"{folder}/{KEY}.json": 1 for folder in re.findall(r'\bcache_dir\(\) / "([^"]+)"', sources)})
     clean_here()
     assert list(cache.iterdir()) == []
 

@@ -3,7 +3,6 @@ import os
 import sys
 
 import pytest
-
 from support.phone import virtual_phone, wait_until
 from support.project import ARMDYNO, SHARED_DATA, armdyno
 
@@ -181,6 +180,7 @@ def test_without_adb_this_machine_is_still_shown(path_without_adb):
     env = NO_ADB | {"PATH": path_without_adb}
     listing = armdyno("devices", env=env).out
     assert "local: " in listing and "apt install adb" in listing
+    assert "apt install adb" in armdyno("devices", "--record", path_without_adb.with_name("new"), env=env).err
     assert "apt install adb" in armdyno("devices", "--device", "R5C", env=env, expect=3).err
 
 

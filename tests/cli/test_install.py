@@ -4,8 +4,8 @@ import os
 import shutil
 
 import pytest
-
 from support.project import BUILD, ROOT, run
+from support.tiny_models import tiny_gguf
 
 QEMU = BUILD / "deps/virtual-phone/libexec/qemu-x86_64"
 
@@ -111,3 +111,15 @@ def test_the_package_depends_on_the_libraries_that_it_loads(deb, unpacked):
 def test_the_package_runs_with_the_checkout_gone_and_without_avx512(installed):
     assert "llama.cpp" in installed("--version").out
     assert installed("devices", "--device", "local", "--json").json["devices"][0]["builds"] == ["x86-plain", "x86-avx2"]
+
+
+def test_the_package_tunes_chats_and_examines(installed, unpacked, tmp_path):
+    tuned = installed(
+        "tune", tiny_gguf(tmp_path), "--quick", "--budget", "5s", "--out", tmp_path / "run", "--json"
+    ).json
+    assert {trial["build"] for trial in tuned["trials"]} == {"x86-plain", "x86-avx2"}
+    assert installed("chat", tmp_path / "run", "--detach", "--json").json["url"].startswith("http://127.0.0.1:")
+    installed("chat", tmp_path / "run", "--stop")
+    examined = installed("doctor", unpacked / "lib/armdyno/builds/arm64-dotprod/llama-server", "--json").json
+    assert "optimization" in {check["id"] for check in examined["checks"]}
+    assert installed("clean", "--json").json["devices"][0]["freed_bytes"] > 0

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from support.phone import virtual_phone, wait_until
 from support.project import BUILD
 
@@ -100,11 +99,20 @@ def test_a_second_run_waits_for_the_first(phone):
 
 def test_a_copy_that_arrives_damaged_is_not_kept(tmp_path):
     (tmp_path / "model.gguf").write_bytes(os.urandom(1000))
-    damage = '#!/bin/sh\necho noise >>"$1"; exec toybox sha256sum "$1"'
+    damage = "#!/bin/sh\n(cat; echo noise) | toybox sha256sum"
     with virtual_phone(files={"system/bin/sha256sum": damage}) as phone:
         result = phone.run(scenario("Stage"), env={"FILE": tmp_path / "model.gguf"}, expect=1)
         assert "the copy differs from the original" in result.out
         assert phone.shell("find /data/local/tmp -type f") == ""
+
+
+def test_a_slow_copy_shows_its_progress(tmp_path):
+    (tmp_path / "model.gguf").write_bytes(os.urandom(1000))
+    with virtual_phone(
+        files={"system/bin/sha256sum": "#!/bin/sh\nsum=$(toybox sha256sum); sleep 3; echo $sum"}
+    ) as phone:
+        progress = phone.run(scenario("Stage"), env={"FILE": tmp_path / "model.gguf"}).err
+    assert f"Checking model.gguf on {phone.serial}: 100%" in progress
 
 
 def test_a_disk_that_fills_during_the_copy_is_named(tmp_path):

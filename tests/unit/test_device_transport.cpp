@@ -136,10 +136,19 @@ TEST_F(PhoneOnly, StateIsRead) {
   EXPECT_EQ(state.clock_khz.at(7), 2841600);
   EXPECT_EQ(state.clock_limit_khz.at(0), 1785600);
   EXPECT_EQ(state.governor.at(4), "schedutil");
+  output("rm /data/system/dumpsys/thermalservice");
+  const auto older = read_state(transport);
+  EXPECT_EQ(older.cpu_temperature_c, 33.5);
+  EXPECT_EQ(older.battery_temperature_c, 28);
 }
 
 TEST_F(PhoneOnly, OurProgramsGoFirstWhenMemoryRunsOut) {
   EXPECT_EQ(transport.start({"cat", "/proc/self/oom_score_adj"})->read_line(k_patience), "1000");
+}
+
+TEST_F(PhoneOnly, OurProgramsRunAtTheShellsPriority) {
+  const auto plain = run_command({"adb", "shell", "cut -d ' ' -f 19 /proc/self/stat"}, k_patience).out;
+  EXPECT_EQ(transport.start({"cut", "-d ", "-f19", "/proc/self/stat"})->finish(k_patience).out, plain);
 }
 
 TEST_F(PhoneOnly, ContentIsSentOnceUnlessItWasCutShort) {
