@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 from harness import outcome, print_table
-
 from support.project import SMOLLM2_135M, armdyno
 from support.ship_app import build_app, run_app
 

@@ -2,6 +2,7 @@
 
 #include "util/error.hpp"
 #include "util/interrupt.hpp"
+#include "util/json.hpp"
 #include "util/text.hpp"
 
 #include <array>
@@ -38,6 +39,13 @@ Arrival read_more(std::string& text, int timeout_ms) {
   return count > 0 ? Arrival::text : Arrival::end;
 }
 
+std::string clean_prompt(std::string text) {
+  if (text.starts_with("\xEF\xBB\xBF")) {
+    text.erase(0, 3);
+  }
+  return std::string(trim(replace_all(std::move(text), "\r\n", "\n")));
+}
+
 } // namespace
 
 InputKind standard_input_kind() {
@@ -46,13 +54,6 @@ InputKind standard_input_kind() {
     return InputKind::terminal;
   }
   return fstat(STDIN_FILENO, &input) != 0 || S_ISCHR(input.st_mode) ? InputKind::none : InputKind::piped;
-}
-
-std::string clean_prompt(std::string text) {
-  if (text.starts_with("\xEF\xBB\xBF")) {
-    text.erase(0, 3);
-  }
-  return std::string(trim(replace_all(std::move(text), "\r\n", "\n")));
 }
 
 std::optional<std::string> read_typed_message(const std::function<void()>& while_waiting) {
@@ -75,8 +76,9 @@ std::string read_piped_prompt(const std::function<void()>& while_waiting) {
       while_waiting();
     }
   }
-  if (text.find('\0') != std::string::npos) {
-    throw InputError("the piped prompt has zero bytes in it, as UTF-16 and binary files do", "Save it as UTF-8 text.");
+  // Writing JSON replaces whatever is not UTF-8. Zero bytes mean UTF-16.
+  if (text.find('\0') != std::string::npos || parse_json(json_line(text), "the prompt") != text) {
+    throw InputError("the piped prompt is not UTF-8 text", "Save it as plain text with the encoding UTF-8.");
   }
   text = clean_prompt(text);
   if (text.empty()) {

@@ -17,10 +17,8 @@ InputKind standard_input_kind();
 
 // The next line from the terminal, or all the lines that were pasted at once. Empty after Ctrl-D.
 std::optional<std::string> read_typed_message(const std::function<void()>& while_waiting);
-// All of standard input, cleaned. Throws InputError if it is empty, not text, or over the limit.
+// All of standard input, less a byte-order mark and carriage returns. Throws InputError if it is empty, not UTF-8
+// or over the limit.
 std::string read_piped_prompt(const std::function<void()>& while_waiting);
-
-// Without a byte-order mark, carriage returns or white space at either end.
-std::string clean_prompt(std::string text);
 
 } // namespace armdyno

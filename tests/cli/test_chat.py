@@ -7,7 +7,6 @@ from pathlib import Path
 
 import openai
 import pytest
-
 from support.chat import Terminal, free_port, get, local_run, processes_naming, serving
 from support.phone import wait_until
 from support.project import ARMDYNO, PEERS, armdyno, run
@@ -82,7 +81,7 @@ def test_a_piped_prompt_gives_the_same_tokens_however_it_was_saved(tiny_run):
     ("prompt", "cause"),
     [
         (" \n", "is empty"),
-        ("h\0i\0", "UTF-16"),
+        ("h\0i\0", "not UTF-8"),
         ("a" * 5_000_000, "over the limit"),
         ("word " * 500, "context is full"),
     ],
@@ -91,6 +90,18 @@ def test_a_piped_prompt_gives_the_same_tokens_however_it_was_saved(tiny_run):
 def test_an_unusable_prompt_is_explained(tiny_run, cache, prompt, cause):
     assert cause in armdyno("chat", tiny_run, stdin=prompt, expect=2).err
     assert not leftovers(cache)
+
+
+def test_a_prompt_in_another_encoding_is_refused_and_not_garbled(tiny_run, tmp_path):
+    (tmp_path / "prompt").write_text("café", encoding="latin-1")
+    done = run(["sh", "-c", '"$0" chat "$1" <"$2"', ARMDYNO, tiny_run, tmp_path / "prompt"], expect=2)
+    assert "not UTF-8" in done.err
+
+
+def test_clean_leaves_a_running_chat_alone(tiny_run, cache):
+    with serving(tiny_run) as served:
+        armdyno("clean", "--device", "local", expect=None)
+        assert served.key_file.exists() and client(served.url, served.key).models.list().data
 
 
 def test_the_terminal_chat_remembers_stops_and_starts_again(tiny, tmp_path):

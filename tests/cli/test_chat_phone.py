@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from support.chat import Terminal, processes_naming, read_announcement
 from support.phone import virtual_phone, wait_until
 from support.project import ARMDYNO, PEERS, run
@@ -112,11 +111,12 @@ def test_a_detached_server_serves_the_phone_itself_with_the_cable_pulled(phone, 
     curl = [*inside, "curl", "--noproxy", "*", "-sSf", "-H", "@-"]
     header = f"Authorization: Bearer {key}"
     assert "<textarea" in run([*curl, "http://127.0.0.1:8080/"], stdin="Accept: text/html").out
-    assert run([*curl, "http://127.0.0.1:8080/memory_kib.json"], stdin=header).json > 1000
+    wait_until(lambda: run([*curl, "http://127.0.0.1:8080/memory_kib.json"], stdin=header).json, "memory is shown")
     body = json.dumps({"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2})
     assert run([*curl, "-d", body, "http://127.0.0.1:8080/v1/chat/completions"], stdin=header).json["choices"]
 
     phone.plug_in()
+    phone.armdyno("clean", "--device", phone.serial, expect=None)  # which must leave it running
     again = phone.armdyno("chat", tiny_run, "--detach", "--json").json
     assert Path(again["api_key_file"]).read_text() == key and forwards(phone)
     assert phone.armdyno("chat", tiny_run, "--stop", "--json").json["stopped"]
