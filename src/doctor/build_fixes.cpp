@@ -46,7 +46,8 @@ std::string fix_features(std::string_view arch, const Features& features) {
   }
   return fmt::format(
       "{}\n{}\n// To serve every phone, have ggml build each variant and choose at run time. Pass instead:\n"
-      "// -DGGML_NATIVE=OFF -DBUILD_SHARED_LIBS=ON -DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON",
+      "// -DGGML_NATIVE=OFF -DBUILD_SHARED_LIBS=ON -DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON\n"
+      "// then set jniLibs.useLegacyPackaging, and call ggml_backend_load_all_from_path(nativeLibraryDir).",
       set_options(
           {{"GGML_NATIVE", "OFF"}, {"GGML_CPU_ARM_ARCH", extensions.empty() ? "armv8-a" : "armv8.2-a" + extensions}}),
       k_arm64_only);

@@ -36,9 +36,9 @@ constexpr std::array k_feature_encodings{
 };
 
 constexpr size_t k_prologue_bytes = 192;
-// ggml's kernels at -O0 are above these, with either compiler.
+// With gcc and clang, ggml's kernels at -O0 reach at least 0.47 and 0.036. Optimized for Arm, at most 0.32.
 constexpr double k_arm_memory_share = 0.4;
-constexpr double k_x86_frame_moves_per_byte = 0.05;
+constexpr double k_x86_frame_moves_per_byte = 0.025;
 
 uint32_t word_at(std::string_view code, size_t offset) {
   uint32_t word = 0;

@@ -81,10 +81,10 @@ def test_prefixed_symbols_are_found():
     assert doctor(kernel_library("-O0", DOTPROD, prefix="lm_")).found[0] == "optimization"
 
 
-@pytest.mark.parametrize("packing", ["none", "android", "relr"])
+@pytest.mark.parametrize("option", ["-O2", "--pack-dyn-relocs=android", "--pack-dyn-relocs=relr", "--no-eh-frame-hdr"])
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
-def test_ggml_is_found_inside_a_library_that_exports_nothing(level, packing):
-    library = kernel_library(level, DOTPROD, hidden=True, link=[ALIGNED, f"-Wl,--pack-dyn-relocs={packing}"])
+def test_ggml_is_found_inside_a_library_that_exports_nothing(level, option):
+    library = kernel_library(level, DOTPROD, hidden=True, link=[ALIGNED, f"-Wl,{option}"])
     assert b"ggml_vec_dot_q4_0_q8_0\0" not in library.read_bytes() or level == "-O0"  # there, in an assert's text
     result = doctor(library)
     assert result.verdict("optimization") == verdict_if(level == "-O0")

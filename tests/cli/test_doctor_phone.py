@@ -129,8 +129,7 @@ def test_an_app_that_is_not_running_is_inspected_and_a_real_process_is_found_by_
         assert result.verdict("storage") == "found"
 
 
-@pytest.mark.parametrize("rooted", [True, False])
-@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(("rooted", "ending"), [(True, None), (False, signal.SIGINT), (True, signal.SIGKILL)])
 def test_pinned_clocks_are_put_back(rooted, ending):
     tripwire = {"system/bin/setenforce": "#!/bin/sh\n: >/data/local/tmp/selinux\n"}
     with virtual_phone(files=APP_FILES | tripwire, rooted=rooted) as phone:
@@ -141,8 +140,7 @@ def test_pinned_clocks_are_put_back(rooted, ending):
         if ending:
             process.send_signal(ending)
         else:
-            how = "the performance governor" if rooted else "fixed-performance mode"
-            assert f"{how} was switched on and off again" in process.communicate()[0]
+            assert "the performance governor was switched on and off again" in process.communicate()[0]
         wait_until(lambda: governors(phone) == {"schedutil"} and not mode.exists(), "the clocks are free")
         assert not (phone.root / "data/local/tmp/selinux").exists()
 

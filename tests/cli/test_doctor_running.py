@@ -57,6 +57,11 @@ def llama_bench(model, threads, program=PEERS / "llama-bench", before=(), **opti
         yield process.pid
 
 
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def faults(result):
     return [name for name in result.found if name not in SURROUNDINGS]
 
@@ -64,12 +69,14 @@ def faults(result):
 @needs_two_cores
 def test_a_healthy_llama_bench_gets_no_finding(q4_0):
     with llama_bench(q4_0, 2) as pid:
+        start, used = time.monotonic(), cpu_seconds(pid)
         result = doctor("--pid", pid)
+        cores_had = (cpu_seconds(pid) - used) / (time.monotonic() - start)
     assert faults(result) == []
+    assert result.verdict("other-load") in (["ruled-out"] if cores_had > 1.7 else ["ruled-out", "found"])
     for name in "optimization", "cpu-features", "threads", "placement", "idle-workers", "memory", "storage":
         assert result.verdict(name) == "ruled-out", result[name]
     assert result["threads"]["evidence"].startswith("2 busy threads")
-    assert result.verdict("other-load") != "unknown"
 
 
 def test_too_many_threads_are_named(q4_0):
@@ -131,7 +138,8 @@ def test_k_quants_that_fell_back_are_counted_as_llama_quantize_counts_them(tmp_p
     source = tiny_gguf(tmp_path, hidden_size=192)
     log = run([PEERS / "llama-quantize", source, tmp_path / "k.gguf", "Q4_K_M", 1]).err
     check = doctor(tmp_path / "k.gguf")["model-fallback"]
-    assert check["evidence"].startswith(f"{log.count('falling back to')} of 15 matrices are not Q4_K_M")
+    fallen = log.count("falling back to") + 1  # the output head falls back without a warning
+    assert check["evidence"].startswith(f"{fallen} of 15 matrices are not Q4_K_M")
     assert "q5_0" in check["evidence"]
 
 

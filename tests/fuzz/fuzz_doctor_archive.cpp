@@ -1,0 +1,15 @@
+#include "doctor/archive.hpp"
+#include "doctor/judge_app.hpp"
+#include "util/error.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) { // NOLINT(readability-identifier-naming)
+  using namespace armdyno;
+  using namespace armdyno::doctor;
+  const std::string_view bytes(reinterpret_cast<const char*>(data), size);
+  try {
+    judge_app(inspect_archives({{bytes, "input"}}), nullptr);
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}
