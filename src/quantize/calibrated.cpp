@@ -60,6 +60,7 @@ std::optional<Graph> checked_graph(const SourceModel& model, const SourceTensors
 
 void make_file(const fs::path& path, const SourceModel& model, const SourceTensors& tensors,
                const CalibrationText& text, const Recipe& recipe) {
+  const ScopedBufferReuse reuse;
   const Shelf shelf(fs::path(path).replace_extension(".parts"));
   const auto graph = checked_graph(model, tensors, text.windows[0]);
   const bool compensated = graph && covers(*graph, recipe);

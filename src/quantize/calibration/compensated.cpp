@@ -92,8 +92,9 @@ private:
 
   Moments measure(const std::vector<int>& group, std::vector<Matrix> originals) {
     const auto factors = square_roots(m_job.sensitivity.token_weights(m_section.steps[group[0]].tensor));
-    BriefMatrix inputs(std::ssize(factors), m_weights[group[0]].matrix.columns());
-    BriefMatrix misses(std::ssize(factors), originals[0].columns());
+    const int64_t tokens = std::ssize(m_passes) * m_job.window_tokens;
+    BriefMatrix inputs(tokens, m_weights[group[0]].matrix.columns());
+    BriefMatrix misses(tokens, originals[0].columns());
     parallel_for(m_passes.size(), [&](int64_t window) {
       Pass& pass = m_passes[window];
       Matrix miss = std::move(originals[window]);
@@ -116,7 +117,8 @@ private:
     // Ridge regression of what is missing on the inputs that there are.
     Matrix& correction = moments.misses;
     divide_by_factored(correction.all(),
-                       damped_cholesky(Matrix::copy_of(moments.inputs.all()), {k_aim_damping, k_typical_damping}));
+                       damped_cholesky(Matrix::copy_of(moments.inputs.all()),
+                                       {compares_inputs ? k_aim_damping : k_residual_damping, k_typical_damping}));
     std::vector<GroupMember> members;
     for (const int step : group) {
       GroupMember& member = members.emplace_back(read_member(m_section.steps[step].tensor));

@@ -98,7 +98,7 @@ public:
       : m_format(format), m_column_order(column_order), m_columns(columns), m_rows(std::move(rows)),
         m_errors(gathered(weights, m_rows.order, column_order)), m_codes(weights.rows, weights.columns),
         m_grids(weights.rows, weights.columns / format.width), m_packed_width(ggml_blck_size(format.type)),
-        m_units(weights.rows, weights.columns / m_packed_width) {
+        m_units(BasicMatrix<GridUnits>::zeros(weights.rows, weights.columns / m_packed_width)) {
     for (int64_t row = 0; format.most_units > 0 && row < weights.rows; ++row) {
       for (int64_t block = 0; block < m_units.columns(); ++block) {
         m_units.row(row)[block] =

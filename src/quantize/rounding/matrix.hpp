@@ -1,8 +1,9 @@
 #pragma once
 
+#include "quantize/rounding/buffer.hpp"
+
 #include <algorithm>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -36,11 +37,12 @@ template <typename T> class BasicMatrix {
 public:
   BasicMatrix() = default;
   // Its values are not set.
-  BasicMatrix(int64_t rows, int64_t columns) : m_rows(rows), m_columns(columns), m_data(new T[rows * columns]) {}
+  BasicMatrix(int64_t rows, int64_t columns)
+      : m_rows(rows), m_columns(columns), m_data(take_buffer(rows * columns * sizeof(T))) {}
 
   static BasicMatrix zeros(int64_t rows, int64_t columns) {
     BasicMatrix result(rows, columns);
-    std::ranges::fill(result.values(), T{});
+    std::ranges::fill(result.values(), T());
     return result;
   }
 
@@ -56,18 +58,20 @@ public:
   int64_t rows() const { return m_rows; }
   int64_t columns() const { return m_columns; }
 
-  T* row(int64_t index) { return m_data.get() + index * m_columns; }
-  const T* row(int64_t index) const { return m_data.get() + index * m_columns; }
-  std::span<T> values() { return {m_data.get(), static_cast<size_t>(m_rows * m_columns)}; }
-  std::span<const T> values() const { return {m_data.get(), static_cast<size_t>(m_rows * m_columns)}; }
-  Slice<T> all() { return {m_data.get(), m_rows, m_columns, m_columns}; }
-  Slice<const T> all() const { return {m_data.get(), m_rows, m_columns, m_columns}; }
-  std::string_view bytes() const { return {reinterpret_cast<const char*>(m_data.get()), values().size_bytes()}; }
+  T* row(int64_t index) { return data() + index * m_columns; }
+  const T* row(int64_t index) const { return data() + index * m_columns; }
+  std::span<T> values() { return {data(), static_cast<size_t>(m_rows * m_columns)}; }
+  std::span<const T> values() const { return {data(), static_cast<size_t>(m_rows * m_columns)}; }
+  Slice<T> all() { return {data(), m_rows, m_columns, m_columns}; }
+  Slice<const T> all() const { return {data(), m_rows, m_columns, m_columns}; }
+  std::string_view bytes() const { return {reinterpret_cast<const char*>(data()), values().size_bytes()}; }
 
 private:
+  T* data() const { return static_cast<T*>(m_data.get()); }
+
   int64_t m_rows = 0;
   int64_t m_columns = 0;
-  std::unique_ptr<T[]> m_data;
+  Buffer m_data;
 };
 
 using Matrix = BasicMatrix<float>;

@@ -14,6 +14,7 @@ constexpr float k_short_steps_tried = 1.6F;
 
 // Shares of the diagonal that damp each kind of second moment.
 constexpr float k_aim_damping = 0.5F;
+constexpr float k_residual_damping = 0.5F;
 constexpr float k_input_damping = 0.1F;
 constexpr float k_output_damping = 0.3F;
 constexpr float k_typical_damping = 0.02F;
