@@ -86,9 +86,7 @@ std::vector<int> find_usable_cpus(const DeviceFiles& survey, const CpuInfo& info
   const auto online = parse_cpu_list(file_text(survey, "/sys/devices/system/cpu/online"));
   const auto allowed = parse_cpu_list(field(file_text(survey, "/proc/self/status"), "Cpus_allowed_list"));
   std::vector<int> usable;
-  for (const auto& [cpu, kind] : info.cores) {
-    usable.push_back(cpu);
-  }
+  std::ranges::transform(info.cores, std::back_inserter(usable), [](auto& core) { return core.first; });
   for (const auto* limit : {&online, &allowed}) {
     std::vector<int> within;
     std::ranges::set_intersection(usable, *limit, std::back_inserter(within));
