@@ -1,9 +1,105 @@
 #include "cli/commands.hpp"
 
+#include "report/report.hpp"
+#include "ship/ship.hpp"
+#include "tune/tune.hpp"
+#include "util/json.hpp"
+#include "util/units.hpp"
+
+#include <algorithm>
+#include <set>
+
 namespace armdyno::cli {
+namespace {
+
+struct Arguments {
+  std::vector<std::string> models;
+  std::vector<std::string> devices;
+  std::optional<std::string> out, max_ram, prompts;
+  std::string budget = "15m";
+  Aim aim;
+};
+
+TuneOptions parse_options(const Arguments& arguments) {
+  TuneOptions options{arguments.aim};
+  if (!(options.aim.max_kl > 0 && options.aim.max_kl < 100)) {
+    throw InputError(fmt::format("--max-kl cannot be {}", options.aim.max_kl), "Give a positive number, such as 0.05.");
+  }
+  options.aim.budget = parse_duration(arguments.budget, "--budget");
+  if (arguments.max_ram) {
+    options.aim.max_memory_bytes = parse_size(*arguments.max_ram, "--max-ram");
+  }
+  if (arguments.prompts) {
+    options.prompts = read_prompts(*arguments.prompts);
+  }
+  return options;
+}
+
+std::string folder_name(std::string name, std::set<std::string>& taken) {
+  std::ranges::replace(name, '/', '-');
+  name.erase(0, name.find_first_not_of('.'));
+  std::string unique = name.empty() ? "model" : name;
+  for (int copy = 2; !taken.insert(unique).second; ++copy) {
+    unique = fmt::format("{}-{}", name, copy);
+  }
+  return unique;
+}
+
+ExitCode run(const Arguments& arguments) {
+  const TuneOptions options = parse_options(arguments);
+  const auto devices = select_devices(arguments.devices);
+  // A mistyped last model should not show only after the first has been tuned.
+  std::vector<SourceModel> models(arguments.models.size());
+  std::ranges::transform(arguments.models, models.begin(), prepare_model);
+
+  const fs::path out = arguments.out.value_or("runs");
+  std::set<std::string> names;
+  std::vector<SavedRun> runs;
+  for (const SourceModel& model : models) {
+    const fs::path folder = arguments.out && models.size() == 1 ? out : out / folder_name(model.name, names);
+    const SavedRun& saved = runs.emplace_back(tune(model, devices, options, folder));
+    write_reports({saved}, folder);
+    if (saved.run.recommendation) {
+      write_ship_folder(saved);
+    }
+    if (!json_wanted()) {
+      print_text((runs.size() > 1 ? "\n" : "") + terminal_summary(saved));
+    }
+  }
+  if (runs.size() > 1) {
+    write_reports(runs, out / folder_name("all-models", names));
+  }
+  if (json_wanted()) {
+    Json all = Json::array();
+    std::ranges::for_each(runs, [&](auto& saved) { all.push_back(saved.run); });
+    print_json(runs.size() == 1 ? all[0] : Json{{"format_version", k_format_version}, {"runs", all}});
+  }
+  return std::ranges::all_of(runs, [](auto& saved) { return saved.run.recommendation.has_value(); })
+             ? ExitCode::done
+             : ExitCode::finding;
+}
+
+} // namespace
 
 void define_tune(Command& command) {
-  command.action([]() -> ExitCode { throw InputError("this command is not built yet", "Use another."); });
+  const auto arguments = std::make_shared<Arguments>();
+  Aim& aim = arguments->aim;
+  command.option("MODEL", arguments->models, "Hub ids (org/name[@revision]), hub URLs, model folders or GGUFs")
+      .required();
+  command.option("--device", arguments->devices, "A serial, 'all' phones or 'local'; may be repeated")
+      .value_name("SERIAL");
+  command.option("--out", arguments->out, "The run's folder (default: runs/<model>)").value_name("DIR");
+  command.flag("--quick", aim.quick, "Stock files and thread counts only, in a few minutes");
+  command.option("--max-kl", aim.max_kl, "The quality budget: mean KL from the unquantized model");
+  command.option("--max-ram", arguments->max_ram, "The memory budget (default: what the device can spare)")
+      .value_name("SIZE");
+  command.option("--ctx", aim.ctx, "The context, in tokens, that the memory budget must hold").between(128, 1 << 20);
+  command.option("--prompts", arguments->prompts, "Your own prompts: chat JSONL, or one to a line").value_name("FILE");
+  command.option("--goal", aim.goal, "What to make best").one_of({"turn", "decode", "prefill", "memory"});
+  command.option("--budget", arguments->budget, "Time on each device, for each model").value_name("TIME");
+  command.option("--runtime", aim.runtime, "Search only settings that this runtime takes")
+      .one_of({"server", "c", "llama.android", "llama.rn"});
+  command.action([arguments] { return run(*arguments); });
 }
 
 } // namespace armdyno::cli
