@@ -26,14 +26,21 @@ std::set<int> find_busy_threads(const std::vector<ProcessSnapshot>& snapshots) {
   return busy;
 }
 
-int median_runnable(const std::vector<ProcessSnapshot>& snapshots) {
-  std::vector<int> counts;
-  counts.reserve(snapshots.size());
+// Without a thread pool, ggml starts new workers for every token. Only their state shows that those are busy.
+bool is_passing_worker(const std::vector<ProcessSnapshot>& snapshots, int id, const ThreadSnapshot& thread) {
+  return thread.stat.runnable && !(snapshots.front().threads.contains(id) && snapshots.back().threads.contains(id));
+}
+
+// Of the number of threads in each snapshot that `counts(id, thread)`.
+template <typename Counts> int median_count(const std::vector<ProcessSnapshot>& snapshots, const Counts& counts) {
+  std::vector<int> numbers;
+  numbers.reserve(snapshots.size());
   for (const auto& snapshot : snapshots) {
-    counts.push_back(std::ranges::count_if(snapshot.threads, [](auto& each) { return each.second.stat.runnable; }));
+    numbers.push_back(
+        std::ranges::count_if(snapshot.threads, [&](auto& each) { return counts(each.first, each.second); }));
   }
-  std::ranges::sort(counts);
-  return counts[(counts.size() - 1) / 2];
+  std::ranges::sort(numbers);
+  return numbers[(numbers.size() - 1) / 2];
 }
 
 void follow_threads(const std::vector<ProcessSnapshot>& snapshots, const std::set<int>& busy, Activity& activity) {
@@ -41,8 +48,7 @@ void follow_threads(const std::vector<ProcessSnapshot>& snapshots, const std::se
   std::map<int, int> readings;
   for (const auto& snapshot : snapshots) {
     for (const auto& [id, thread] : snapshot.threads) {
-      const bool lasting = snapshots.front().threads.contains(id) && snapshots.back().threads.contains(id);
-      if (!busy.contains(id) && (lasting || !thread.stat.runnable)) {
+      if (!busy.contains(id) && !is_passing_worker(snapshots, id, thread)) {
         continue;
       }
       const int cpu = thread.stat.cpu;
@@ -75,13 +81,14 @@ Activity summarize(const std::vector<ProcessSnapshot>& snapshots) {
   const auto& last = snapshots.back();
   const double seconds = std::max(last.time_s - first.time_s, 1 / k_ticks_per_second);
   const auto busy = find_busy_threads(snapshots);
-  const int runnable = median_runnable(snapshots);
+  const int runnable = median_count(snapshots, [](int, auto& thread) { return thread.stat.runnable; });
 
   Activity activity;
   activity.own_cores = (last.process.ticks - first.process.ticks) / k_ticks_per_second / seconds;
   activity.working = activity.own_cores >= k_least_working_cores || runnable > 0;
-  // Without a thread pool, ggml starts new workers for every token. Only their state shows those.
-  activity.busy_threads = std::max(static_cast<int>(busy.size()), runnable);
+  activity.busy_threads = std::max(static_cast<int>(busy.size()), median_count(snapshots, [&](int id, auto& thread) {
+                                     return busy.contains(id) || is_passing_worker(snapshots, id, thread);
+                                   }));
   activity.major_faults_per_s = (last.process.major_faults - first.process.major_faults) / seconds;
   for (const auto& [id, thread] : last.threads) {
     if (!busy.contains(id) && first.threads.contains(id)) {

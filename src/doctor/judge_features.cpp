@@ -21,7 +21,7 @@ Features features_of(const DeviceFacts& device) {
   return {device.features.begin(), device.features.end()};
 }
 
-// Those whose absence costs speed. SVE and SME are left out: on phones ggml's NEON kernels are as fast.
+// Those whose absence costs speed. Phones' 128-bit SVE selects no faster repack kernel, and SME serves only KleidiAI.
 Features worth_using(const std::string& arch, const DeviceFacts* device) {
   Features features = arch == "arm64" ? Features{"dotprod", "fp16", "i8mm"} : Features{"avx2"};
   std::erase_if(features, [&](const std::string& name) {
@@ -105,7 +105,10 @@ Check judge_features(const App& app, const DeviceFacts* device) {
       return found("cpu-features", Severity::warning, evidence + ", but repack is switched off",
                    published("1.8x to 1.9x in prefill and none in decode, on a Pixel 9"), fix_repack());
     }
-    return ruled_out("cpu-features", evidence);
+    const auto spare =
+        minus(device != nullptr ? minus(features_of(*device), {"sve2", "sme2", "bf16"}) : Features{}, *best.required);
+    const auto left = minus(spare, best.dispatched);
+    return ruled_out("cpu-features", evidence + (left.empty() ? "" : "; unused, but optional: " + list_features(left)));
   });
 }
 

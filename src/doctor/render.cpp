@@ -30,13 +30,26 @@ std::string row(std::string_view id, std::string_view verdict, std::string_view 
 }
 
 std::string table(const Checks& checks) {
-  const bool one_subject = std::ranges::count(checks, checks.at(0).subject, &Check::subject) == std::ssize(checks);
-  auto text = (one_subject ? checks[0].subject + "\n\n" : "\n") + row("Check", "Verdict", "Evidence");
+  std::vector<std::string> subjects;
+  for (const auto& check : checks) {
+    if (std::ranges::count(subjects, check.subject) == 0) {
+      subjects.push_back(check.subject);
+    }
+  }
+  const auto label = [&](const std::string& subject) {
+    return subjects.size() == 1 ? ""
+                                : fmt::format("[{}] ", std::ranges::find(subjects, subject) - subjects.begin() + 1);
+  };
+  std::string text;
+  for (const auto& subject : subjects) {
+    text += label(subject) + subject + "\n";
+  }
+  text += "\n" + row("Check", "Verdict", "Evidence");
   for (const auto& check : checks) {
     const bool is_finding = check.outcome == Outcome::found;
-    text +=
-        row(check.id, is_finding ? "FOUND: " + name_of(check.severity) : replace_all(name_of(check.outcome), "-", " "),
-            one_subject ? check.evidence : fmt::format("[{}] {}", check.subject, check.evidence));
+    const auto verdict =
+        is_finding ? "FOUND: " + name_of(check.severity) : replace_all(name_of(check.outcome), "-", " ");
+    text += row(check.id, verdict, label(check.subject) + check.evidence);
     text += is_finding ? row("", "", "Cost: " + check.cost.text) : "";
   }
   return text;

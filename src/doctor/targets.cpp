@@ -5,6 +5,8 @@
 #include "doctor/elf.hpp"
 #include "doctor/library.hpp"
 #include "doctor/sampler.hpp"
+#include "model/model_folder.hpp"
+#include "model/source.hpp"
 #include "model/stand_ins.hpp"
 #include "util/text.hpp"
 
@@ -59,8 +61,11 @@ Target resolve(const std::string& name) {
     return {Target::Kind::archives, name,
             is_part_of_an_app(path) ? files_in(folder, is_part_of_an_app) : std::vector{path}};
   }
-  if (is_elf(file.bytes()) || file.bytes().starts_with("GGUF")) {
-    return {is_elf(file.bytes()) ? Target::Kind::program : Target::Kind::model, name, {path}};
+  if (is_elf(file.bytes())) {
+    return {Target::Kind::program, name, {path}};
+  }
+  if (file.bytes().starts_with("GGUF")) {
+    return {Target::Kind::model, name, {gguf_parts(name).size() > 1 ? prepare_model(name).gguf : path}};
   }
   refuse_stand_in(file.bytes(), name);
   throw InputError(name + " is not a zip archive, an ELF file or a GGUF", k_accepted);

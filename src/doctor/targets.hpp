@@ -13,7 +13,8 @@ struct Target {
   std::vector<fs::path> paths; // several for an APK with splits; none for a package
 };
 
-// Tells files apart by their content. An APK's splits join it, named or not. Throws InputError for anything else.
+// Tells files apart by their content. An APK's splits join it, named or not, and a split GGUF is joined in the cache.
+// Throws InputError for anything else.
 std::vector<Target> resolve_targets(const std::vector<std::string>& names);
 
 // Of archives, a program or a folder.

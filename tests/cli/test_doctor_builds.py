@@ -1,7 +1,6 @@
 import os
 
 import pytest
-
 from support.doctor import doctor
 from support.ggml_builds import debug_build_folder
 from support.project import LLAMA_SOURCE, ROOT, run
@@ -13,7 +12,8 @@ def configure(app, folder, lines="", generator="Ninja"):
     """Configures an app around llama.cpp as Gradle does for a debug variant, with `lines` pasted in."""
     app.mkdir(exist_ok=True)
     (app / "CMakeLists.txt").write_text(
-        f"cmake_minimum_required(VERSION 3.22)\nproject(app C CXX)\n{lines}\nadd_subdirectory({LLAMA_SOURCE}/ggml ggml)\n"
+        f"cmake_minimum_required(VERSION 3.22)\nproject(app C CXX)\n"
+        f"{lines}\nadd_subdirectory({LLAMA_SOURCE}/ggml ggml)\n"
     )
     options = ["--toolchain", ROOT / "cmake/aarch64.cmake", "-DCMAKE_BUILD_TYPE=Debug", "-DGGML_OPENMP=OFF"]
     run(["cmake", "-G", generator, "-S", app, "-B", app / folder, *options, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"])

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-
 from support.doctor import doctor
 from support.ggml_builds import debug_build_folder
 from support.phone import wait_until
 from support.project import PEERS, armdyno, run
 from support.tiny_models import tiny_gguf
+from test_convert_files import split_bf16  # noqa: F401
 
 CPUS = sorted(os.sched_getaffinity(0))
 CORES = os.cpu_count()
@@ -141,6 +141,14 @@ def test_k_quants_that_fell_back_are_counted_as_llama_quantize_counts_them(tmp_p
     fallen = log.count("falling back to") + 1  # the output head falls back without a warning
     assert check["evidence"].startswith(f"{fallen} of 15 matrices are not Q4_K_M")
     assert "q5_0" in check["evidence"]
+
+
+def test_a_split_model_is_judged_whole(split_bf16):  # noqa: F811
+    parts = sorted(split_bf16[0].iterdir())
+    whole = doctor(split_bf16[0].parent / "whole.gguf")
+    for result in doctor(parts[0]), doctor(*parts):
+        assert [check["id"] for check in result.checks] == [check["id"] for check in whole.checks]
+        assert result["model-bits"]["evidence"] == whole["model-bits"]["evidence"]
 
 
 def test_a_truncated_model_is_refused(q4_0, tmp_path):

@@ -79,7 +79,7 @@ def debug_build_folder() -> Path:
     """llama.cpp's own CMake build of the CPU backend for this machine, as Debug and with nothing newer than x86-64."""
     folder = STORE / ("debug-" + hashlib.sha256(_STORE_KEY.encode()).hexdigest()[:8])
     folder.mkdir(parents=True, exist_ok=True)
-    off = "NATIVE OPENMP LLAMAFILE SSE42 AVX AVX2 BMI2 FMA F16C".split()
+    off = ["NATIVE", "OPENMP", "LLAMAFILE", "SSE42", "AVX", "AVX2", "BMI2", "FMA", "F16C"]
     options = [f"-DGGML_{name}=OFF" for name in off] + ["-DGGML_BACKEND_DL=ON", "-DBUILD_SHARED_LIBS=ON"]
     options += ["-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=", "-DCMAKE_CXX_FLAGS_DEBUG="]
     options += [f"-DLLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP")]
