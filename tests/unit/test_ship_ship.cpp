@@ -187,6 +187,21 @@ TEST_F(Ship, TheMeasuredVariantIsLoadedEvenIfGgmlPrefersAnother) {
   EXPECT_THAT(output_of({probe}), HasSubstr("AVX2"));
 }
 
+TEST_F(Ship, APoolPinsItsThreadsToTheListedCpus) {
+  const auto probe = compile(fmt::format(R"(
+    char cpu[16], line[256];
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status)) sscanf(line, "Cpus_allowed_list: %15[0-9]", cpu);
+    armdyno_load_backend(&settings, "{}");
+    struct armdyno_threads threads = {{armdyno_new_pool(1, cpu, false), NULL}};
+    printf("Cpus_allowed_list:\t%s\n", cpu);
+    for (rewind(status); fgets(line, sizeof line, status);) if (strstr(line, "Cpus_allowed_list")) fputs(line, stdout);
+    armdyno_free_threads(threads);)",
+                                         engine_dir().string()));
+  const auto output = output_of({probe});
+  EXPECT_EQ(lines(output).at(0), lines(output).at(1));
+}
+
 TEST_F(Ship, LlamaRnOptionsAreChosenByName) {
   fs::copy_file(ship / "llama-rn-options.js", ship / "options.mjs");
   write_file(ship / "probe.mjs",
