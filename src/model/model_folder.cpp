@@ -2,6 +2,7 @@
 
 #include "model/stand_ins.hpp"
 #include "util/error.hpp"
+#include "util/json.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>
@@ -59,6 +60,10 @@ FileNames indexed_shards(const ModelFolder& folder) {
                    "Give the folder that holds config.json and model.safetensors.");
 }
 
+bool is_utf8(const std::string& text) {
+  return parse_json(json_line(text), "text") == text; // writing replaces what is not
+}
+
 // The number of parts that the name states, or 0.
 int part_count(std::string_view name) {
   if (name.size() <= k_split_suffix_shape.size()) {
@@ -93,7 +98,11 @@ std::string ModelFolder::read_text(const std::string& name) const {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   const std::string text = read_file(path / name);
   refuse_stand_in(text, path / name);
-  return replace_all(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0), "\r\n", "\n");
+  if (text.find('\0') != std::string::npos || !is_utf8(text)) {
+    throw InputError((path / name).string() + " is not UTF-8 text", "Save it as UTF-8.");
+  }
+  const size_t start = text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
+  return replace_all(replace_all(text.substr(start), "\r\n", "\n"), "\r", "\n");
 }
 
 JsonSection ModelFolder::read_json(const std::string& name) const {

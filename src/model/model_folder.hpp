@@ -17,7 +17,7 @@ struct ModelFolder {
 
   bool has(const std::string& name) const { return files.contains(name); }
   bool has_on_disk(const FileNames& names) const;
-  // Without a byte-order mark, and with LF for CRLF.
+  // UTF-8, without a byte-order mark, and with LF for every kind of line end.
   std::string read_text(const std::string& name) const;
   // Has no keys if there is no such file.
   JsonSection read_json(const std::string& name) const;

@@ -4,10 +4,10 @@ import json
 import os
 import struct
 import sys
+import unicodedata
 
 import numpy as np
 import pytest
-
 from support.gguf_files import read_gguf
 from support.model_files import convert, copy_of, edit_json, llama_tokens, refusal_of
 from support.project import ARMDYNO, LLAMA_SOURCE, PEERS, armdyno, run
@@ -72,6 +72,11 @@ def with_the_template_in_its_own_file(model):
     edit_json(model / "tokenizer_config.json", chat_template="left from an earlier save")
 
 
+def with_old_mac_line_ends(model):
+    template = read_json(model / "tokenizer_config.json")["chat_template"]
+    (model / "chat_template.jinja").write_text(template, newline="\r")
+
+
 def with_named_templates(model):
     template = read_json(model / "tokenizer_config.json")["chat_template"]
     edit_json(model / "tokenizer_config.json", chat_template=[{"name": "default", "template": template}])
@@ -111,6 +116,7 @@ def with_another_name_for_the_weights(model):
         with_symlinks,
         with_merges_as_strings,
         with_the_template_in_its_own_file,
+        with_old_mac_line_ends,
         with_named_templates,
         with_transformers_5_keys,
         with_optional_keys_left_out,
@@ -201,6 +207,11 @@ def add_tensor(name, values):
     return lambda model: rewrite_weights(model, lambda weights: weights | {name: values})
 
 
+def decompose_accents(model):
+    path = model / "tokenizer.json"
+    path.write_text(unicodedata.normalize("NFD", path.read_text(encoding="utf-8")), encoding="utf-8")
+
+
 def dangling_weights(model):
     (model / "model.safetensors").unlink()
     (model / "model.safetensors").symlink_to("../../blobs/gone")
@@ -237,6 +248,8 @@ UNUSABLE = {
         replace("chat_template.jinja", "{{ x }}".encode("utf-16")),
         ["chat_template.jinja is not UTF-8"],
     ),
+    "latin-1 template": (replace("chat_template.jinja", "café".encode("latin-1")), ["jinja is not UTF-8"]),
+    "decomposed tokenizer": (decompose_accents, ["tokenizer.json has no token for a space"]),
     "text for a number": (configure(hidden_size="256"), ['hidden_size is "256", but should be a number']),
     "no heads": (configure(num_attention_heads=0), ["num_attention_heads is 0"]),
     "huge vocabulary": (configure(vocab_size=2_000_000_000), ["vocab_size", "from 1 to 2000000"]),
@@ -365,4 +378,4 @@ def test_an_unknown_pre_tokenizer_is_never_guessed(model, tmp_path):
     script = tmp_path / "convert_hf_to_gguf.py"
     script.write_text("raise NotImplementedError('BPE pre-tokenizer was not recognized')")
     message = refusal_of(model, tmp_path, env={"ARMDYNO_CONVERTER": script, "ARMDYNO_PYTHON": sys.executable})
-    assert "converter failed" in message and "was not recognized" in message
+    assert "unknown pre-tokenizer" in message and "was not recognized" in message

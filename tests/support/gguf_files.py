@@ -43,7 +43,7 @@ def read_gguf(path: Path) -> Gguf:
         file.seek(8)
         tensor_count, key_count = _numbers(file, "Q", 2)
         metadata = {_value(file, _STRING): _value(file, *_numbers(file, "I")) for _ in range(key_count)}
-        table = [
+        table: list[tuple[Any, ...]] = [
             (
                 _value(file, _STRING),
                 _numbers(file, "Q", *_numbers(file, "I")),

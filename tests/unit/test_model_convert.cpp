@@ -112,7 +112,7 @@ protected:
     write_file(folder / "config.json", R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 2,
         "intermediate_size": 2, "num_attention_heads": 1, "vocab_size": 2})");
     write_file(folder / "tokenizer.json",
-               R"({"pre_tokenizer": {"type": "ByteLevel"}, "model": {"vocab": {"a": 0, "aa": 1}, "merges": ["a a"]}})");
+               R"({"pre_tokenizer": {"type": "ByteLevel"}, "model": {"vocab": {"Ġ": 0, "ĠĠ": 1}, "merges": ["Ġ Ġ"]}})");
     std::vector<std::string> entries;
     for (const std::string_view name :
          words("embed_tokens norm layers.0.input_layernorm layers.0.post_attention_layernorm layers.0.mlp.up_proj "

@@ -8,18 +8,20 @@ namespace armdyno {
 namespace {
 
 // llama.cpp's tools sample with these unless told otherwise.
-void write_sampling(const JsonSection& sampling, gguf_context* metadata) {
+gguf_context_ptr read_sampling(const JsonSection& sampling) {
+  gguf_context_ptr metadata(gguf_init_empty());
   for (const auto& [theirs, ours] : {std::pair{"temperature", "general.sampling.temp"},
                                      {"top_p", "general.sampling.top_p"},
                                      {"min_p", "general.sampling.min_p"},
                                      {"repetition_penalty", "general.sampling.penalty_repeat"}}) {
     if (sampling.real(theirs) > 0) {
-      gguf_set_val_f32(metadata, ours, *sampling.positive(theirs));
+      gguf_set_val_f32(metadata.get(), ours, *sampling.positive(theirs));
     }
   }
   if (sampling.real("top_k") >= 0) {
-    gguf_set_val_i32(metadata, "general.sampling.top_k", *sampling.count("top_k"));
+    gguf_set_val_i32(metadata.get(), "general.sampling.top_k", *sampling.count("top_k"));
   }
+  return metadata;
 }
 
 } // namespace
@@ -29,7 +31,7 @@ CheckpointConverter::CheckpointConverter(ModelFolder folder) : m_folder(std::mov
   try {
     m_architecture = parse_architecture(config);
     m_vocabulary = read_vocabulary(m_folder, config, m_architecture.vocabulary);
-    m_sampling = m_folder.read_json("generation_config.json");
+    m_sampling = read_sampling(m_folder.read_json("generation_config.json"));
   } catch (const Unsupported& reason) {
     m_python.emplace(model_class(config),
                      fmt::format("armdyno does not convert {} itself, as {}. It needs llama.cpp's Python converter",
@@ -57,7 +59,7 @@ void CheckpointConverter::convert(const FileNames& weights, const std::string& n
   gguf_set_val_str(metadata, "general.name", name.c_str());
   gguf_set_val_u32(metadata, "general.file_type", LLAMA_FTYPE_MOSTLY_F16);
   gguf_set_val_u32(metadata, "general.quantization_version", GGML_QNT_VERSION);
-  write_sampling(m_sampling, metadata);
+  gguf_set_kv(metadata, m_sampling.get());
   write_vocabulary(m_vocabulary, metadata);
 
   const auto divisors = frequency_divisors(m_architecture.rope, m_architecture.head_size);

@@ -4,6 +4,8 @@
 #include "model/convert/python_converter.hpp"
 #include "model/convert/vocabulary.hpp"
 
+#include <ggml-cpp.h>
+
 namespace armdyno {
 
 // Turns a Hugging Face checkpoint into an F16 GGUF, natively or through llama.cpp's converter.
@@ -18,7 +20,7 @@ private:
   ModelFolder m_folder;
   Architecture m_architecture;
   Vocabulary m_vocabulary;
-  JsonSection m_sampling;
+  gguf_context_ptr m_sampling;
   std::optional<PythonConverter> m_python;
 };
 

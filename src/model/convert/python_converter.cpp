@@ -53,7 +53,7 @@ std::string last_line(const std::string& output) {
 } // namespace
 
 PythonConverter::PythonConverter(const std::string& model_class, const std::string& need)
-    : m_python(find_python()), m_script(find_script()) {
+    : m_need(need), m_python(find_python()), m_script(find_script()) {
   if (!fs::is_regular_file(m_script)) {
     const auto where = environment("ARMDYNO_CONVERTER") ? "at " + m_script.string() : "installed";
     throw InputError(fmt::format("{}, which is not {}", need, where), k_how_to_get);
@@ -88,7 +88,7 @@ void PythonConverter::convert(const fs::path& folder, const std::string& name, u
     progress.set(static_cast<double>(std::min<uint64_t>(fs::file_size(scratch.temporary_path()), expected_bytes)));
   }
   if (const auto ended = converter.finish(std::chrono::minutes(10)); ended.exit_code != 0) {
-    const auto cause = fmt::format("llama.cpp's converter failed on {}: {}", folder.string(), last_line(ended.err));
+    const auto cause = fmt::format("{}, which failed: {}", m_need, last_line(ended.err));
     if (contains(cause, "OSError") || ended.exit_code > 128) {
       throw SystemError(cause, "Check the free disk space and memory, and run it again.");
     }

@@ -14,6 +14,7 @@ public:
   void convert(const fs::path& folder, const std::string& name, uint64_t expected_bytes, const fs::path& output) const;
 
 private:
+  std::string m_need;
   std::string m_python;
   fs::path m_script;
 };

@@ -182,6 +182,11 @@ Vocabulary parse_tokenizer_json(const JsonSection& file, int size) {
     return vocabulary;
   }
   vocabulary.pre_tokenizer = pre_tokenizer_name(file);
+  // Bytes are spelled with accented letters, which do not survive another encoding or Unicode form.
+  if (model.section("vocab").find("Ġ") == nullptr) {
+    throw InputError(file.source() + " has no token for a space (Ġ), as if an editor had re-encoded its accents",
+                     "Fetch it again from the original model.");
+  }
   for_each_merge(model, [&](const std::string& left, const std::string& right) {
     vocabulary.merges.push_back(left + ' ' + right);
   });

@@ -153,11 +153,7 @@ void read_framing(Vocabulary& vocabulary, const JsonSection& tokenizer, const Js
 std::map<std::string, std::string> chat_templates(const ModelFolder& folder, const JsonSection& settings) {
   constexpr const char* key = "chat_template";
   if (folder.has("chat_template.jinja")) {
-    std::string text = folder.read_text("chat_template.jinja");
-    if (text.find('\0') != std::string::npos) {
-      throw InputError((folder.path / "chat_template.jinja").string() + " is not UTF-8 text", "Save it as UTF-8.");
-    }
-    return {{"default", std::move(text)}};
+    return {{"default", folder.read_text("chat_template.jinja")}};
   }
   const JsonSection holder = settings.find(key) != nullptr ? settings : folder.read_json("chat_template.json");
   std::map<std::string, std::string> templates;
