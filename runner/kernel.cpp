@@ -1,5 +1,6 @@
 #include "graph.hpp"
 #include "operations.hpp"
+#include "timed.hpp"
 
 #include <ggml-alloc.h>
 
@@ -91,8 +92,16 @@ Json time_kernel(const Json& request) {
     ggml_backend_tensor_set(copy, bytes.data(), 0, bytes.size());
   }
   const auto pool = make_thread_pool(placement);
-  return {{"decode_us", us_per_token(copies, 1, pool.get(), placement.threads)},
-          {"prefill_us", us_per_token({copies[0]}, request.at("batch"), pool.get(), placement.threads)}};
+  Json reply;
+  const auto time_both = [&](double /*start*/) {
+    reply["decode_us"] = us_per_token(copies, 1, pool.get(), placement.threads);
+    reply["prefill_us"] = us_per_token({copies[0]}, request.at("batch"), pool.get(), placement.threads);
+    return 0;
+  };
+  std::set<int> cpus;
+  const Json usage = timed(time_both, cpus);
+  reply["usage"] = usage;
+  return reply;
 }
 
 } // namespace armdyno::runner

@@ -1,26 +1,8 @@
 #include "operations.hpp"
 #include "quantize/log_probs.hpp"
-#include "system_counters.hpp"
+#include "timed.hpp"
 
 namespace armdyno::runner {
-namespace {
-
-template <typename Work> Json timed(Work work, std::set<int>& cpus) {
-  const Usage before = read_usage();
-  const double start = now_ms();
-  const int tokens = work(start);
-  const double elapsed = now_ms() - start;
-  cpus.merge(cpus_in_use());
-  const Usage after = read_usage();
-  const double own_ms = after.own_cpu_ms - before.own_cpu_ms;
-  return {{"tokens", tokens},
-          {"ms", elapsed},
-          {"own_cpu_ms", own_ms},
-          {"other_cpu_ms", after.all_cpu_ms - before.all_cpu_ms - own_ms},
-          {"major_faults", after.major_faults - before.major_faults}};
-}
-
-} // namespace
 
 Json time_turn(Session& session, const Json& request) {
   const int prompt = request.at("prompt");

@@ -3,11 +3,14 @@
 #include "measure/device_rig.hpp"
 #include "measure/lab.hpp"
 #include "measure/placement.hpp"
+#include "measure/validity.hpp"
 #include "util/hash.hpp"
 #include "util/json.hpp"
 #include "util/paths.hpp"
 #include "util/progress.hpp"
 #include "util/version.hpp"
+
+#include <set>
 
 namespace armdyno {
 namespace {
@@ -20,14 +23,20 @@ KernelTime predict_kernel(const Kernel& kernel) {
   return {decode_us, decode_us / prefill_reuse};
 }
 
+struct Timings {
+  KernelTimes times;
+  bool trustworthy = false; // every kernel had an undisturbed pass
+};
+
 // Several passes, keeping each kernel's best, since a disturbance only ever adds time.
-KernelTimes time_kernels(const Device& device, const std::vector<Kernel>& kernels) {
+Timings time_kernels(const Device& device, const std::vector<Kernel>& kernels) {
   constexpr int passes = 3;
   constexpr int64_t batch_work = 1'000'000'000;
   const Placement placement = fast_cores(device.facts);
   RunnerProcess runner(device, widest_build(device.facts));
   Progress progress("Timing kernels on " + device.facts.name, static_cast<double>(passes * kernels.size()));
   KernelTimes times;
+  std::set<Kernel> undisturbed;
   for (int pass = 0; pass < passes; ++pass) {
     for (const Kernel& kernel : kernels) {
       const Json reply = runner.ask({{"op", "kernel"},
@@ -40,10 +49,13 @@ KernelTimes time_kernels(const Device& device, const std::vector<Kernel>& kernel
       const KernelTime now{reply.at("decode_us"), reply.at("prefill_us")};
       KernelTime& best = times.try_emplace(kernel, now).first->second;
       best = {std::min(best.decode_us, now.decode_us), std::min(best.prefill_us, now.prefill_us)};
+      if (why_disturbed(reply.at("usage"), placement.threads).empty()) {
+        undisturbed.insert(kernel);
+      }
       progress.advance();
     }
   }
-  return times;
+  return {times, undisturbed.size() == times.size()};
 }
 
 } // namespace
@@ -80,24 +92,30 @@ KernelTimes measure_kernels(const Device& device, const std::vector<Kernel>& ker
     identity.push_back({kernel.type, kernel.columns, kernel.rows});
   }
   const auto saved = cache_dir() / "kernels" / (sha256(json_line(identity)) + ".json");
-  if (!fs::exists(saved)) {
-    try {
-      times = time_kernels(device, kernels);
-    } catch (const TrialFailure& failure) {
-      throw SystemError(fmt::format("cannot time kernels on {}: {}", device.facts.name, failure.what()),
-                        "Close other apps on the device and run the command again.");
+  if (fs::exists(saved)) {
+    const Json rows = read_json_file(saved);
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      times[kernels[i]] = {rows.at(i).at(0), rows.at(i).at(1)};
+    }
+    return times;
+  }
+  try {
+    const Timings timings = time_kernels(device, kernels);
+    if (!timings.trustworthy) {
+      note(fmt::format("Other programs kept {} busy, so the choice of types may not be the fastest.",
+                       device.facts.name));
+      return timings.times;
     }
     Json rows = Json::array();
     for (const Kernel& kernel : kernels) {
-      rows.push_back({times[kernel].decode_us, times[kernel].prefill_us});
+      rows.push_back({timings.times.at(kernel).decode_us, timings.times.at(kernel).prefill_us});
     }
     write_file(saved, json_line(rows));
+    return timings.times;
+  } catch (const TrialFailure& failure) {
+    throw SystemError(fmt::format("cannot time kernels on {}: {}", device.facts.name, failure.what()),
+                      "Close other apps on the device and run the command again.");
   }
-  const Json rows = read_json_file(saved);
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    times[kernels[i]] = {rows.at(i).at(0), rows.at(i).at(1)};
-  }
-  return times;
 }
 
 } // namespace armdyno

@@ -19,8 +19,8 @@ struct QuickMeasurement {
 // A few seconds' timing of one file, on the device's widest build and its fast cores.
 QuickMeasurement measure_quickly(const Device& device, const fs::path& gguf);
 
-// Times matrix products as the device's widest build runs them. Cached for each kind of device. On an emulated
-// device they are predicted from the bytes that each reads.
+// Times matrix products as the device's widest build runs them. Cached for each kind of device, unless disturbed. On an
+// emulated device they are predicted from the bytes that each reads.
 KernelTimes measure_kernels(const Device& device, const std::vector<Kernel>& kernels);
 
 } // namespace armdyno

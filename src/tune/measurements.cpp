@@ -50,7 +50,7 @@ public:
     for (const size_t index : order) {
       m_stations[index] =
           std::make_unique<Station>(devices[index], saved.run.devices[index], contenders, saved.run.workload, aim,
-                                    folder.journal(devices[index].facts.serial));
+                                    folder.journal(devices[index].facts.serial, saved.run.files));
       if (const size_t count = m_stations[index]->journal.saved_readings()) {
         note(fmt::format("Resuming on {} from {} saved measurements", devices[index].facts.name, count));
       }

@@ -64,8 +64,12 @@ void RunFolder::move_aside(const Run& run) const {
                    place.string()));
 }
 
-fs::path RunFolder::journal(const std::string& serial) const {
-  return m_folder / k_journals / (sha256(serial).substr(0, 16) + ".jsonl");
+fs::path RunFolder::journal(const std::string& serial, const std::vector<ModelFile>& files) const {
+  Hasher hasher;
+  for (const ModelFile& file : files) {
+    hasher.update(file.sha256);
+  }
+  return m_folder / k_journals / (hasher.update(serial).finish().substr(0, 16) + ".jsonl");
 }
 
 void RunFolder::drop_journals() const {

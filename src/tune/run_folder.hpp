@@ -15,7 +15,8 @@ public:
   RunFolder(fs::path folder, const std::string& key, const fs::path& input_gguf);
 
   const std::optional<Run>& saved() const { return m_saved; }
-  fs::path journal(const std::string& serial) const;
+  // Samples hold only for the very files that they were taken on.
+  fs::path journal(const std::string& serial, const std::vector<ModelFile>& files) const;
   void drop_journals() const;
 
 private:
