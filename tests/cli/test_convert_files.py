@@ -143,6 +143,11 @@ def test_json_describes_the_file(original, clean, tmp_path):
     assert result["weights"] == sum(np.prod(tensor.shape) for tensor in read_gguf(clean).tensors.values())
 
 
+def test_an_adapter_beside_whole_weights_is_not_ignored_silently(model, tmp_path):
+    write_json(model / "adapter_config.json", {"peft_type": "LORA"})
+    assert "adapter beside them is not applied" in armdyno("convert", model, "-o", tmp_path / "out.gguf").err
+
+
 def test_threads_do_not_change_the_bytes(original, clean, tmp_path):
     assert convert(original, tmp_path / "out.gguf", {"ARMDYNO_THREADS": 5}).read_bytes() == clean.read_bytes()
 

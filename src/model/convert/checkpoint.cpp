@@ -3,6 +3,7 @@
 #include "model/convert/safetensors.hpp"
 #include "model/convert/tensor_map.hpp"
 #include "model/convert/unsupported.hpp"
+#include "util/progress.hpp"
 
 namespace armdyno {
 namespace {
@@ -28,6 +29,10 @@ gguf_context_ptr read_sampling(const JsonSection& sampling) {
 
 CheckpointConverter::CheckpointConverter(ModelFolder folder) : m_folder(std::move(folder)) {
   const JsonSection config = read_config(m_folder);
+  if (m_folder.has("adapter_config.json")) {
+    note(
+        fmt::format("Converting the whole weights in {}; the LoRA adapter beside them is not applied", m_folder.label));
+  }
   try {
     m_architecture = parse_architecture(config);
     m_vocabulary = read_vocabulary(m_folder, config, m_architecture.vocabulary);
