@@ -19,7 +19,7 @@ struct Variant {
   Features dispatched;              // KleidiAI's, used only where the CPU has them
   std::string arch_flag;            // in a build folder, the last -march or -mcpu
   bool kleidiai = false;
-  bool repack = false;
+  std::optional<bool> repack; // absent if nothing shows whether it is on
 };
 
 struct Library {

@@ -17,6 +17,12 @@ std::string last_flag(const CompileCommand& command, std::initializer_list<std::
   return flag == command.flags.rend() ? "" : *flag;
 }
 
+// Under any prefix, such as llama.rn's LM_.
+bool defines(const CompileCommand& command, std::string_view macro) {
+  return std::ranges::any_of(command.flags,
+                             [&](auto& flag) { return flag.starts_with("-D") && contains(flag, macro); });
+}
+
 // The compiler takes its instructions from -march where it has both.
 std::string arch_flag(const CompileCommand& command) {
   const auto march = last_flag(command, {"-march="});
@@ -64,8 +70,12 @@ Variant describe_target(const std::vector<CompileCommand>& commands, const std::
     ++levels[level.empty() ? "no -O flag, which means -O0," : level];
     variant.optimized &= !level.empty() && level != "-O0";
     variant.asserts |= !last_flag(command, {"-DNDEBUG", "-UNDEBUG"}).starts_with("-D");
-    variant.kleidiai |= !last_flag(command, {"-DGGML_USE_CPU_KLEIDIAI"}).empty();
-    variant.repack |= !last_flag(command, {"-DGGML_USE_CPU_REPACK", "-DGGML_USE_CPU_AARCH64"}).empty();
+    variant.kleidiai |= defines(command, "GGML_USE_CPU_KLEIDIAI");
+    if (defines(command, "GGML_USE_CPU_REPACK") || defines(command, "GGML_USE_CPU_AARCH64")) {
+      variant.repack = true;
+    } else if (defines(command, "GGML_SCHED_MAX_COPIES")) { // the mark of ggml's own CMake files
+      variant.repack = false;
+    }
     // A flag given to one language alone leaves the other's kernels without it.
     const auto features = features_of(command, arch);
     if (&command == commands.data() ||

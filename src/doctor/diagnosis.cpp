@@ -59,7 +59,7 @@ public:
     for (const auto& target : targets) {
       if (target.kind == Target::Kind::model) {
         const auto model = read_gguf_info(target.paths[0]);
-        add(target.name, judge_model(model, consult(device())));
+        add(target.name, judge_model(model, without_the_app(consult(device()))));
       } else if (target.kind != Target::Kind::package) {
         const auto app = inspect_target(target);
         add(target.name, judge_app(app, device_for(app)));
@@ -100,6 +100,14 @@ private:
       note(fmt::format("Judging without a phone: {}. {}", error.what(), error.remedy()));
       return nullptr;
     }
+  }
+
+  // A running app already holds the memory that its model needs.
+  DeviceFacts without_the_app(DeviceFacts facts) const {
+    if (facts.free_memory_bytes) {
+      *facts.free_memory_bytes += m_app_bytes;
+    }
+    return facts;
   }
 
   void add(const std::string& subject, Checks checks) {
@@ -146,7 +154,9 @@ private:
     ProcessIdentity identity;
     if (m_pid) {
       identity = identify_process(device(), *m_pid);
-      add(subject, judge_process(sample_process(device(), *m_pid), identity.files, facts));
+      const auto snapshots = sample_process(device(), *m_pid);
+      m_app_bytes = snapshots.back().resident_bytes.value_or(0);
+      add(subject, judge_process(snapshots, identity.files, facts));
     } else {
       add(subject, unseen_process("the app is not running. Start it, and run doctor while it generates."));
       add(subject, judge_conditions(read_state(*device().transport), facts));
@@ -186,6 +196,7 @@ private:
 
   const Request& m_request;
   std::optional<int> m_pid;
+  uint64_t m_app_bytes = 0;
   std::optional<Device> m_device;
   std::optional<Device> m_local;
   Diagnosis m_diagnosis;

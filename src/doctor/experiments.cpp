@@ -20,7 +20,7 @@ struct Pinning {
 
 // What runs a script as root: nothing for a root shell, else su as Magisk or as a userdebug build has it.
 std::optional<std::string> find_root(const Device& device) {
-  for (const std::string prefix : {"sh -c ", "su -c ", "su 0 sh -c "}) {
+  for (std::string prefix : {"sh -c ", "su -c ", "su 0 sh -c "}) {
     if ((device.facts.android || prefix == "sh -c ") && trim(device.transport->shell(prefix + "'id -u'").out) == "0") {
       return prefix;
     }

@@ -36,7 +36,7 @@ Features lacking(const Variant& variant, const DeviceFacts* device) {
 
 std::string describe(const Variant& variant) {
   return fmt::format("{}{} uses {}{}{}", variant.name, variant.arch_flag.empty() ? "" : " (" + variant.arch_flag + ")",
-                     list_features(*variant.required), variant.repack ? ", with repack" : "",
+                     list_features(*variant.required), variant.repack == true ? ", with repack" : "",
                      !variant.kleidiai            ? ""
                      : variant.dispatched.empty() ? ", with KleidiAI"
                                                   : ", with KleidiAI for " + list_features(variant.dispatched));
@@ -101,7 +101,7 @@ Check judge_features(const App& app, const DeviceFacts* device) {
       return unused_features(app.arch, unused, best, evidence + "; " + why,
                              fix_features(app.arch, device != nullptr ? wanted : Features{"dotprod", "fp16"}));
     }
-    if (app.kind == App::Kind::build_folder && !best.repack) {
+    if (best.repack == false) {
       return found("cpu-features", Severity::warning, evidence + ", but repack is switched off",
                    published("1.8x to 1.9x in prefill and none in decode, on a Pixel 9"), fix_repack());
     }

@@ -48,7 +48,9 @@ std::optional<Variant> find_variant(const Elf& elf, const Library& library) {
   judge_code(variant, library.arch, kernels);
   // The text of a plain assert() in the kernels. GGML_ASSERT's are in every build.
   variant.asserts = contains(elf.bytes(), "nrc == 1") || contains(elf.bytes(), "n % qk == 0");
-  variant.repack = contains(elf.bytes(), "CPU_REPACK") || contains(elf.bytes(), "CPU_AARCH64");
+  if (contains(elf.bytes(), "CPU_REPACK") || contains(elf.bytes(), "CPU_AARCH64")) {
+    variant.repack = true;
+  }
   variant.kleidiai = contains(elf.bytes(), "CPU_KLEIDIAI");
   const auto code = std::ranges::max(elf.loaded_segments(), {}, [](const Elf64_Phdr& segment) {
     return (segment.p_flags & PF_X) != 0 ? segment.p_filesz : 0;

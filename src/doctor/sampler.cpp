@@ -146,7 +146,7 @@ ProcessIdentity identify_process(const Device& device, int pid) {
   const auto files = device.transport->probe(
       {folder + "/mounts"},
       {{"/maps", as_owner(fmt::format("cat {}/maps", folder))},
-       {"/open", as_owner("sh -c " + shell_quote(fmt::format("for fd in {}/fd/*; do readlink $fd; done", folder)))}});
+       {"/open", fmt::format("({}) | sed -n 's/.* -> //p'", as_owner(fmt::format("ls -l {}/fd/", folder)))}});
   identity.files =
       parse_process_files(file_text(files, "/maps"), fmt::format("{}\n{}", file_text(files, "/open"), arguments),
                           file_text(files, folder + "/mounts"));

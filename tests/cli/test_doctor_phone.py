@@ -86,6 +86,15 @@ def test_the_slow_pixel_4_is_solved_in_one_command_and_the_fixed_one_is_cleared(
     assert doctor_with(phone.armdyno, PACKAGE, "--fail-on", "warning").found == []
 
 
+def test_a_model_that_the_app_has_loaded_is_not_charged_twice(tmp_path):
+    meminfo = {"proc/meminfo": "MemTotal: 6000000 kB\nMemAvailable: 100000 kB\n"}
+    model = tiny_gguf(tmp_path)
+    with virtual_phone(files=APP_FILES | meminfo) as phone:
+        install(phone, kernel_library("-O3", DOTPROD))
+        assert doctor_with(phone.armdyno, model).verdict("memory") == "found"
+        assert doctor_with(phone.armdyno, PACKAGE, model).verdict("memory") == "ruled-out"
+
+
 def test_a_hot_background_app_on_little_cores_is_named(phone):
     install(phone, kernel_library("-O3", DOTPROD))
     threads = "\n".join(f"{9560 + cpu} {cpu} 99 openmp_worker" for cpu in range(4))

@@ -71,6 +71,15 @@ TEST(CompileCommands, TheLastFlagOfEachKernelSourceDecides) {
   EXPECT_THROW(parse_compile_database("[1]", "test"), InputError);
 }
 
+TEST(CompileCommands, RepackIsOffOnlyWhereGgmlsOwnBuildLeftItOut) {
+  const auto repack = [](const std::string& flag) {
+    return describe_commands({{"t", "ops.cpp", {flag}}}).variants[0].repack;
+  };
+  EXPECT_EQ(repack("-DLM_GGML_USE_CPU_REPACK"), true);
+  EXPECT_EQ(repack("-DGGML_SCHED_MAX_COPIES=4"), false);
+  EXPECT_EQ(repack("-O3"), std::nullopt);
+}
+
 TEST(CompileCommands, TheNdksTargetGivesTheArchitecture) {
   const auto arch = [](const std::string& target) {
     return describe_commands({{"ggml-cpu", "ggml-cpu/ops.cpp", {"/ndk/linux-x86_64/clang", "--target=" + target}}})
