@@ -33,7 +33,8 @@ public:
   template <typename T> T read() {
     static_assert(std::is_trivially_copyable_v<T>);
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    const auto bytes = take(sizeof value);
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 
