@@ -126,11 +126,11 @@ def start_phone(number: int, cpu: str, shape: Shape) -> None:
 def plug_in(number: int, environment: dict[str, str]) -> None:
     # The server that this starts keeps its key and its log away from the user's.
     private = environment | {"HOME": str(TOOLS / "home"), "TMPDIR": str(TOOLS / "run")}
-    adb = partial(subprocess.run, env=private, stdin=subprocess.DEVNULL, capture_output=True)
+    adb = partial(subprocess.run, env=private, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     deadline = time.monotonic() + 60
-    while b"connected to" not in (reply := adb(["adb", "connect", serial(number)])).stdout:
+    while "connected to" not in (reply := adb(["adb", "connect", serial(number)])).stdout:
         if time.monotonic() > deadline:
-            raise OSError(f"adb did not connect: {reply.stdout + reply.stderr!r}")
+            raise OSError(f"adb did not connect: {reply.stdout + reply.stderr}")
         time.sleep(0.05)
 
 
