@@ -7,7 +7,6 @@ from pathlib import Path
 
 from harness import medians_in_turn, outcome, print_table
 from peers import Judge, llama_quantize, make_imatrix, turn_seconds
-
 from support.project import SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M, armdyno
 
 # The model, and its targets against Q8_0 and against the fastest stock file.

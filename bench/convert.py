@@ -10,8 +10,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import medians_in_turn, outcome, print_table, time_command
 from huggingface_hub import snapshot_download
+
+from harness import medians_in_turn, outcome, print_table, time_command
 from support.project import ARMDYNO, LLAMA_SOURCE, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
 
 MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B}

@@ -10,7 +10,6 @@ from typing import Any
 
 from harness import outcome, print_table
 from peers import THREADS, llama_quantize
-
 from support.project import PEERS, SMOLLM2_135M, armdyno, run
 
 

@@ -9,7 +9,6 @@ from collections import defaultdict
 from typing import Any
 
 from harness import outcome, print_table
-
 from support.project import BUILD, SHARED_DATA, run
 
 KL_RANGES = {"Q8_0": (0.002, 0.006), "Q6_K": (0.005, 0.02), "Q4_K_M": (0.02, 0.08), "Q4_0": (0.03, 0.07)}

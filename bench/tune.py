@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 from harness import outcome, print_table, time_command
-
 from support.project import ARMDYNO, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
 
 

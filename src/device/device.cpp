@@ -5,7 +5,6 @@
 #include "device/kernel_text.hpp"
 #include "device/local_transport.hpp"
 #include "device/survey.hpp"
-#include "util/cache_lock.hpp"
 #include "util/parallel.hpp"
 #include "util/paths.hpp"
 #include "util/progress.hpp"
@@ -136,9 +135,6 @@ std::optional<SystemError> why_unusable(const DeviceFacts& facts) {
 }
 
 std::vector<Device> select_devices(const std::vector<std::string>& names, Purpose purpose) {
-  if (purpose == Purpose::run) {
-    share_cache(cache_dir());
-  }
   if (names.empty()) {
     return {default_device(purpose)};
   }

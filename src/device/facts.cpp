@@ -11,7 +11,7 @@
 namespace armdyno {
 
 ARMDYNO_DEFINE_JSON(Cluster, cpus, core, max_khz, capacity, little)
-ARMDYNO_DEFINE_JSON(DeviceFacts, serial, name, soc, arch, android, emulated, features, clusters, usable_cpus,
+ARMDYNO_DEFINE_JSON(DeviceFacts, serial, name, model, soc, arch, android, emulated, features, clusters, usable_cpus,
                     offline_cpus, total_memory_bytes, free_memory_bytes, free_storage_bytes, builds)
 
 bool DeviceFacts::has(std::string_view feature) const {

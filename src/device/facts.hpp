@@ -20,7 +20,8 @@ ARMDYNO_DECLARE_JSON(Cluster);
 
 struct DeviceFacts {
   std::string serial;
-  std::string name; // the phone's model, or this machine's CPU
+  std::string name;  // the phone's model, or this machine's CPU
+  std::string model; // as apps see it, in Build.MODEL; empty unless it runs Android
   std::string soc;
   std::string arch; // "arm64", "arm" (32-bit) or "x86_64"
   bool android = false;

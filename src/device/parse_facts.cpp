@@ -122,6 +122,7 @@ DeviceFacts parse_facts(const DeviceFiles& survey) {
                            android_property(getprop, "ro.board.platform")});
   facts.name = first_known(
       {phone_name(getprop), board, facts.soc, field(cpuinfo, "model name"), "Unnamed " + facts.arch + " device"});
+  facts.model = printable(android_property(getprop, "ro.product.model"));
   facts.features = info.features;
   facts.clusters = find_clusters(survey, info);
   facts.usable_cpus = find_usable_cpus(survey, info);

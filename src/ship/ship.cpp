@@ -71,13 +71,13 @@ std::string llama_rn_options(const Run& run, const ModelFile& model, const Profi
   std::string rows;
   for (const auto& profile : profiles) {
     const Settings& settings = profile.settings;
-    rows += fmt::format("  {{\n    name: {},\n    ignored: {},\n    options: {{\n"
+    rows += fmt::format("  {{\n    name: {},\n    model: {},\n    ignored: {},\n    options: {{\n"
                         "      n_threads: {}, n_ctx: {}, n_ubatch: {}, n_parallel: 1, n_gpu_layers: 0,\n"
                         "      flash_attn_type: \"{}\", cache_type_k: {}, cache_type_v: {},\n"
                         "      use_mmap: {}, use_mlock: false, no_extra_bufts: {},\n    }},\n  }},\n",
-                        literal(profile.facts.name), literal(profile.beyond_llama_rn()), settings.threads, settings.ctx,
-                        settings.ubatch, settings.flash_attention ? "on" : "off", literal(settings.kv_type),
-                        literal(settings.kv_type), settings.mmap, !settings.repack);
+                        literal(profile.facts.name), literal(profile.facts.model), literal(profile.beyond_llama_rn()),
+                        settings.threads, settings.ctx, settings.ubatch, settings.flash_attention ? "on" : "off",
+                        literal(settings.kv_type), literal(settings.kv_type), settings.mmap, !settings.repack);
   }
   return fill_placeholders(assets::k_ship_llama_rn, {{"MODEL", literal(run.model)},
                                                      {"SHA256", literal(model.sha256)},

@@ -1,5 +1,6 @@
 #include "util/paths.hpp"
 
+#include "util/cache_lock.hpp"
 #include "util/error.hpp"
 
 #include <boost/dll/runtime_symbol_info.hpp>
@@ -25,7 +26,9 @@ std::filesystem::path user_cache_dir() {
 
 std::filesystem::path cache_dir() {
   const auto chosen = environment("ARMDYNO_CACHE");
-  return chosen ? std::filesystem::absolute(*chosen) : user_cache_dir() / "armdyno";
+  auto cache = chosen ? std::filesystem::absolute(*chosen) : user_cache_dir() / "armdyno";
+  share_cache(cache);
+  return cache;
 }
 
 std::filesystem::path engine_dir() {

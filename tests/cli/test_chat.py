@@ -7,6 +7,7 @@ from pathlib import Path
 
 import openai
 import pytest
+
 from support.chat import Terminal, free_port, get, local_run, processes_naming, serving
 from support.phone import wait_until
 from support.project import ARMDYNO, PEERS, armdyno, run

@@ -2,6 +2,7 @@ import json
 
 import pytest
 from selenium.webdriver import Keys
+
 from support.browser import PHONE_SIZE, console_errors, open_page, scrolls_sideways
 from support.chat import free_port, local_run, serving
 from support.phone import wait_until

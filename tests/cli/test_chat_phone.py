@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.chat import Terminal, processes_naming, read_announcement
 from support.phone import virtual_phone, wait_until
 from support.project import ARMDYNO, PEERS, run

@@ -8,6 +8,7 @@ import unicodedata
 
 import numpy as np
 import pytest
+
 from support.gguf_files import read_gguf
 from support.model_files import convert, copy_of, edit_json, llama_tokens, refusal_of
 from support.project import ARMDYNO, LLAMA_SOURCE, PEERS, armdyno, run

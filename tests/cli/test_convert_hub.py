@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+
 from support.gguf_files import read_gguf
 from support.mock_hub import Reply, asks_revision, blob_hash, fetches_weights, mock_hub, refusal, serve
 from support.model_files import convert, copy_of, edit_json, refusal_of

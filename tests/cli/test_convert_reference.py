@@ -7,12 +7,13 @@ import sys
 import pytest
 import sentencepiece
 from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer, models
+
 from support.gguf_files import read_gguf
 from support.model_files import convert, edit_json, llama_tokens
 from support.project import LLAMA_SOURCE, PEERS, ROOT, SMOLLM2_135M, run
 from support.tiny_models import FAMILIES, write_tiny_model
 from support.tiny_tokenizers import byte_level_tokenizer, write_json
-from tokenizers import Tokenizer, models
 
 TEXT = (
     "Hello, world! It's 2024:  12345 can't  be\n\n\tright.  \n naïve Straße, нещо, 我想在apple工作 🦙🚀 'RE\r\n"

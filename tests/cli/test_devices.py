@@ -3,6 +3,7 @@ import os
 import sys
 
 import pytest
+
 from support.phone import virtual_phone, wait_until
 from support.project import ARMDYNO, SHARED_DATA, armdyno
 

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+
 from support.doctor import doctor
 from support.ggml_builds import debug_build_folder
 from support.project import LLAMA_SOURCE, ROOT, run

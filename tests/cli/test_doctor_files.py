@@ -4,6 +4,7 @@ import struct
 import zipfile
 
 import pytest
+
 from support.doctor import doctor
 from support.ggml_builds import (
     AVX2,

@@ -4,6 +4,7 @@ threads are on a phone's eight is a script that plays the app's part of /proc.""
 import signal
 
 import pytest
+
 from support.doctor import doctor_with
 from support.ggml_builds import DOTPROD, I8MM, kernel_library, write_apk
 from support.phone import virtual_phone, wait_until

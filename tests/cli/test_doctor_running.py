@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from test_convert_files import split_bf16  # noqa: F401
+
 from support.doctor import doctor
 from support.ggml_builds import debug_build_folder
 from support.phone import wait_until
 from support.project import PEERS, armdyno, run
 from support.tiny_models import tiny_gguf
-from test_convert_files import split_bf16  # noqa: F401
 
 CPUS = sorted(os.sched_getaffinity(0))
 CORES = os.cpu_count()

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+
 from support.project import BUILD, ROOT, run
 from support.tiny_models import tiny_gguf
 

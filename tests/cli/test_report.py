@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+
 from support.project import armdyno
 from support.runs import LOCAL, PHONE, write_run
 

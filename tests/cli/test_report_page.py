@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from selenium.webdriver.support.wait import WebDriverWait
+
 from support import project
 from support.browser import DESKTOP_SIZE, PHONE_SIZE, console_errors, open_page, scrolls_sideways
 from support.project import armdyno

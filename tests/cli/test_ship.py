@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
 from support.chat import free_port, get
 from support.phone import virtual_phone, wait_until
 from support.project import BUILDS, armdyno, run

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support.phone import virtual_phone, wait_until
 from support.project import BUILD
 

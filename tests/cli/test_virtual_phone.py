@@ -2,6 +2,7 @@ import signal
 import subprocess
 
 import pytest
+
 from support.phone import VIRTUAL_PHONE, virtual_phone
 from support.project import run
 

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from phone.rig import CANNOT_RUN, serial
 
+from phone.rig import CANNOT_RUN, serial
 from support.project import ARMDYNO, ROOT, Result, run
 
 VIRTUAL_PHONE = ROOT / "tests" / "virtual-phone"

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+# Tests and benchmarks never take a phone that happens to be attached. The virtual phone clears this.
+os.environ["ANDROID_SERIAL"] = "local"
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 ARMDYNO = BUILD / "bin" / "armdyno"

@@ -42,7 +42,11 @@ protected:
 
   void add_phone(const std::string& name, const std::vector<Cores>& cores, const std::string& build,
                  const Settings& settings, uint64_t memory) {
-    DeviceFacts facts{.serial = name, .name = name, .arch = "arm64", .android = true};
+    DeviceFacts facts{.serial = name,
+                      .name = name,
+                      .model = name == "Maker Flagship" ? "FL-1" : name,
+                      .arch = "arm64",
+                      .android = true};
     int cpu = 0;
     for (const auto& group : cores) {
       facts.clusters.push_back({.max_khz = group.khz});
@@ -206,7 +210,7 @@ TEST_F(Ship, LlamaRnOptionsAreChosenByName) {
   fs::copy_file(ship / "llama-rn-options.js", ship / "options.mjs");
   write_file(ship / "probe.mjs",
              "import { model, measured, optionsFor } from './options.mjs'\n"
-             "console.log(JSON.stringify([model.name, measured[0].ignored, optionsFor('Flagship'), optionsFor('x')]))");
+             "console.log(JSON.stringify([model.name, measured[0].ignored, optionsFor('FL-1'), optionsFor('x')]))");
   const Json seen = parse_json(output_of({"node", ship / "probe.mjs"}), "node");
   EXPECT_EQ(seen[0], k_odd_name);
   EXPECT_EQ(seen[1], Json({"prefill threads", "cores"}));

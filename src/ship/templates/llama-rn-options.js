@@ -12,9 +12,8 @@ export const model = { name: @MODEL@, sha256: @SHA256@, bytes: @BYTES@ }
 export const measured = [
 @PROFILES@]
 
-// JavaScript cannot see the cores, so a phone is known by the model at the end of its name. Where a maker's
-// marketing name stands there instead, add the model above. Other phones get the leanest options on two threads.
+// JavaScript cannot see the cores, so a phone is known by its model. Others get the leanest options on two threads.
 export function optionsFor(phoneModel) {
-  const match = measured.find((phone) => ` ${phone.name}`.endsWith(` ${phoneModel}`))
+  const match = measured.find((phone) => phone.model === phoneModel)
   return match ? { ...match.options } : { ...measured[0].options, n_threads: 2 }
 }
