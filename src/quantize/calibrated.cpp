@@ -15,9 +15,6 @@
 namespace armdyno {
 namespace {
 
-// Our products round their operands to eight bits, which moves the last layer by about a hundredth.
-constexpr double k_most_replay_error = 0.1;
-
 void check_recipe(const SourceTensors& tensors, const Recipe& recipe) {
   for (const auto& [name, type] : recipe) {
     if (const GgufTensor& tensor = tensors.at(name); tensor.rows == 1 || tensor.columns % ggml_blck_size(type) != 0) {
@@ -50,19 +47,16 @@ bool covers(const Graph& graph, Recipe recipe) {
   return recipe.empty();
 }
 
-// Empty unless running it a section at a time gives what llama.cpp's own pass does.
-std::optional<Graph> checked_graph(const SourceModel& model, const SourceTensors& tensors, const Tokens& window) {
-  Progress progress("Recording the model's graph", 3);
-  auto graph = record_graph(*load_plain_model(model.gguf), tensors, window);
-  progress.advance(2);
-  return graph && replay_error(*graph, tensors, window) < k_most_replay_error ? std::move(graph) : std::nullopt;
+// Beside the file, since a key inside would make it larger than llama-quantize's.
+fs::path method_note(const fs::path& path) {
+  return fs::path(path).replace_extension(".method");
 }
 
 void make_file(const fs::path& path, const SourceModel& model, const SourceTensors& tensors,
                const CalibrationText& text, const Recipe& recipe) {
   const ScopedBufferReuse reuse;
   const Shelf shelf(fs::path(path).replace_extension(".parts"));
-  const auto graph = checked_graph(model, tensors, text.windows[0]);
+  const auto graph = checked_graph(model.gguf, tensors, text.windows[0]);
   const bool compensated = graph && covers(*graph, recipe);
   if (compensated) {
     round_with_compensation(*graph, tensors, text, recipe, shelf);
@@ -71,7 +65,8 @@ void make_file(const fs::path& path, const SourceModel& model, const SourceTenso
                      model.name));
     round_by_importance(model, tensors, text, recipe, shelf);
   }
-  assemble_file(path, tensors, recipe, shelf, compensated ? "error-compensated" : "imatrix");
+  write_file(method_note(path), compensated ? "error-compensated" : "imatrix");
+  assemble_file(path, tensors, recipe, shelf);
   shelf.remove_all();
 }
 
@@ -88,10 +83,10 @@ CalibratedFile quantize_calibrated(const SourceModel& model, const Recipe& recip
   const CalibrationText text = calibration_text(model, options);
   const fs::path path = cache_dir() / "calibrated" / (file_key(text, recipe) + ".gguf");
   const Fd lock = lock_file(fs::path(path).replace_extension(".lock"), "another armdyno that makes the same file");
-  if (!fs::exists(path)) {
+  if (!fs::exists(path) || !fs::exists(method_note(path))) {
     make_file(path, model, tensors, text, recipe);
   }
-  return {path, GgufHeader(path).text(k_method_key).value_or("")};
+  return {path, read_file(method_note(path))};
 }
 
 } // namespace armdyno

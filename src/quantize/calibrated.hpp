@@ -29,7 +29,7 @@ Recipe calibrated_recipe(const SourceModel& model, std::string_view type);
 
 // Calibrates on the model's own text and rounds to the recipe. Cached; resumes by layer after a kill. Later
 // recipes for the same model and options reuse the calibration, which is two thirds of the work. Channels are
-// rescaled and reordered, so tensors from different files cannot be mixed.
+// rescaled, so tensors from different files cannot be mixed.
 CalibratedFile quantize_calibrated(const SourceModel& model, const Recipe& recipe, const CalibrationOptions& options);
 
 } // namespace armdyno

@@ -127,7 +127,7 @@ public:
 private:
   double error_of(const Recipe& recipe, const Shelf& shelf) const {
     const fs::path file = m_folder.path() / "rounded.gguf";
-    assemble_file(file, tensors(), recipe, shelf, "test");
+    assemble_file(file, tensors(), recipe, shelf);
     return relative_distance(centred_logits(file), centred_logits(path()));
   }
 
@@ -186,8 +186,8 @@ TEST_P(EachArchitecture, GradientsMatchFiniteDifferences) {
   }
 }
 
-// At eight bits, a channel that was moved or scaled on one side only would stand far above the rounding.
-TEST_P(EachArchitecture, MovingAndScalingChannelsKeepsWhatTheModelComputes) {
+// At eight bits, a channel that was scaled on one side only would stand far above the rounding.
+TEST_P(EachArchitecture, ScalingChannelsKeepsWhatTheModelComputes) {
   Recipe recipe = model.recipe(GGML_TYPE_Q8_0);
   recipe["output.weight"] = GGML_TYPE_Q8_0;
   EXPECT_LT(model.error_of(recipe), 1.05 * model.error_of_plain(recipe));

@@ -46,7 +46,7 @@ Matrix rounded(const Matrix& weights, ggml_type type, const Matrix& inputs, Matr
                const ChannelFreedom& freedom = {}) {
   const RoundedGroup group = round_group(lone_member(weights, type, std::move(outputs)), inputs, freedom);
   EXPECT_TRUE(ggml_validate_row_data(type, group.packed[0].data(), group.packed[0].size()));
-  return group.channels.undone(unpack(group.packed[0], type, weights.columns()));
+  return group.for_unscaled_input(0, type);
 }
 
 Matrix rounded_by_ggml(const Matrix& weights, ggml_type type, const Matrix& inputs) {
@@ -54,7 +54,7 @@ Matrix rounded_by_ggml(const Matrix& weights, ggml_type type, const Matrix& inpu
 }
 
 ChannelFreedom full_freedom() {
-  ChannelFreedom freedom{std::vector<int>(k_columns), true};
+  ChannelFreedom freedom{std::vector<int>(k_columns)};
   std::iota(freedom.scale_of.begin(), freedom.scale_of.end(), 0);
   return freedom;
 }
@@ -69,7 +69,8 @@ INSTANTIATE_TEST_SUITE_P(Rounding, EachFormat, testing::ValuesIn(k_calibrated_ty
                          [](const auto& test) { return ggml_type_name(test.param); });
 
 TEST_P(EachFormat, WhatGgmlUnpacksCostsWhatRoundingReported) {
-  const InputMetric metric = input_metric(inputs, diagonal(inputs.all()), find_format(GetParam())->width);
+  const InputMetric metric =
+      input_metric(inputs, diagonal(inputs.all()), find_format(GetParam())->width, {0.1F, 0.01F});
   const RoundedMatrix result = round_matrix(weights, *find_format(GetParam()), metric, {});
   const auto places = inverse_order(metric.order);
   const Matrix damped = gathered(product(metric.lower.all(), metric.lower.all().transposed()).all(), places, places);
@@ -116,7 +117,7 @@ TEST_P(EachFormat, DeadChannelsAndSingularInputsSurvive) {
   }
 }
 
-TEST(Rounding, ScalingAndReorderingChannelsTamesUnevenOnes) {
+TEST(Rounding, ScalingChannelsTamesUnevenOnes) {
   Matrix weights = random_matrix(k_rows, k_columns, 1);
   std::vector<float> sizes(k_columns, 1);
   for (int column = 0; column < k_columns; column += 32) {
@@ -127,9 +128,7 @@ TEST(Rounding, ScalingAndReorderingChannelsTamesUnevenOnes) {
   const auto cost_with = [&](const ChannelFreedom& freedom) {
     return cost_of(weights, rounded(weights, GGML_TYPE_Q4_0, plain, {}, freedom), plain, identity(k_rows));
   };
-  const double scaled = cost_with({full_freedom().scale_of});
-  EXPECT_LT(scaled, 0.8 * cost_with({}));
-  EXPECT_LT(cost_with(full_freedom()), scaled * 1.3);
+  EXPECT_LT(cost_with(full_freedom()), 0.8 * cost_with({}));
 }
 
 TEST(Rounding, OtherTypesAreLeftToGgml) {

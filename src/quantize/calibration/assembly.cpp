@@ -21,14 +21,12 @@ llama_ftype file_type(const SourceTensors& tensors, const Recipe& recipe) {
 
 } // namespace
 
-void assemble_file(const fs::path& path, const SourceTensors& tensors, const Recipe& recipe, const Shelf& shelf,
-                   const std::string& method) {
+void assemble_file(const fs::path& path, const SourceTensors& tensors, const Recipe& recipe, const Shelf& shelf) {
   GgufWriter writer(path);
   gguf_set_kv(writer.metadata(), tensors.header().get());
   gguf_remove_key(writer.metadata(), GGUF_KEY_GENERAL_ALIGNMENT);
   gguf_set_val_u32(writer.metadata(), "general.quantization_version", GGML_QNT_VERSION);
   gguf_set_val_u32(writer.metadata(), "general.file_type", file_type(tensors, recipe));
-  gguf_set_val_str(writer.metadata(), k_method_key, method.c_str());
 
   std::vector<std::string> names;
   for (const GgufTensor& tensor : tensors.header().tensors()) {

@@ -6,11 +6,7 @@
 
 namespace armdyno {
 
-// The metadata key that says how a file was rounded.
-constexpr const char* k_method_key = "armdyno.rounding";
-
 // Writes the source's metadata and tensors, with those on the shelf in place of their namesakes.
-void assemble_file(const fs::path& path, const SourceTensors& tensors, const Recipe& recipe, const Shelf& shelf,
-                   const std::string& method);
+void assemble_file(const fs::path& path, const SourceTensors& tensors, const Recipe& recipe, const Shelf& shelf);
 
 } // namespace armdyno

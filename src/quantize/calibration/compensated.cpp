@@ -18,12 +18,13 @@ struct Job {
   const Recipe& recipe;
   const Sensitivity& sensitivity;
   int64_t window_tokens;
+  int64_t tokens;
 };
 
 // Softmax ignores what all logits have in common, and what is left is smaller, so it rounds more finely.
 void remove_mean_row(Matrix& head, const std::vector<float>& row_weights) {
   const Matrix mean = product({row_weights.data(), 1, head.rows(), head.rows()}, head.all());
-  add_scaled(head.all(), {mean.row(0), head.rows(), head.columns(), 0}, -k_mean_removal);
+  add_scaled(head.all(), {mean.row(0), head.rows(), head.columns(), 0}, -1);
 }
 
 // Takes both residual streams, the original model's and the rounded one's, through one section.
@@ -92,9 +93,8 @@ private:
 
   Moments measure(const std::vector<int>& group, std::vector<Matrix> originals) {
     const auto factors = square_roots(m_job.sensitivity.token_weights(m_section.steps[group[0]].tensor));
-    const int64_t tokens = std::ssize(m_passes) * m_job.window_tokens;
-    BriefMatrix inputs(tokens, m_weights[group[0]].matrix.columns());
-    BriefMatrix misses(tokens, originals[0].columns());
+    BriefMatrix inputs(m_job.tokens, m_weights[group[0]].matrix.columns());
+    BriefMatrix misses(m_job.tokens, originals[0].columns());
     parallel_for(m_passes.size(), [&](int64_t window) {
       Pass& pass = m_passes[window];
       Matrix miss = std::move(originals[window]);
@@ -116,9 +116,9 @@ private:
     }
     // Ridge regression of what is missing on the inputs that there are.
     Matrix& correction = moments.misses;
+    const float damping = k_aim_damping + k_aim_damping_growth * moments.inputs.rows() / m_job.tokens;
     divide_by_factored(correction.all(),
-                       damped_cholesky(Matrix::copy_of(moments.inputs.all()),
-                                       {compares_inputs ? k_aim_damping : k_residual_damping, k_typical_damping}));
+                       damped_cholesky(Matrix::copy_of(moments.inputs.all()), {damping, k_typical_damping}));
     std::vector<GroupMember> members;
     for (const int step : group) {
       GroupMember& member = members.emplace_back(read_member(m_section.steps[step].tensor));
@@ -130,12 +130,11 @@ private:
       }
     }
 
-    RoundedGroup rounded = round_group(std::move(members), moments.inputs, folding.freedom());
-    folding.apply(rounded.channels, m_packed);
+    RoundedGroup rounded = round_group(std::move(members), moments.inputs, folding.freedom(), m_job.tokens);
+    folding.apply(rounded.channel_scales, m_packed);
     for (size_t member = 0; member < group.size(); ++member) {
       const std::string& name = m_section.steps[group[member]].tensor;
-      Matrix values = unpack(rounded.packed[member], m_job.recipe.at(name), moments.inputs.columns());
-      m_weights[group[member]].matrix = narrowed(rounded.channels.undone(std::move(values)).all());
+      m_weights[group[member]].matrix = narrowed(rounded.for_unscaled_input(member, m_job.recipe.at(name)).all());
       m_packed[name] = std::move(rounded.packed[member]);
     }
   }
@@ -155,7 +154,7 @@ private:
 
   const Job& m_job;
   const Section& m_section;
-  std::vector<StepWeights> m_weights; // the original's, replaced as they are rounded; channels stay as they were
+  std::vector<StepWeights> m_weights; // the original's, replaced as they are rounded; channels stay unscaled
   std::vector<Pass> m_passes;         // of the rounded model
   PackedTensors m_packed;
 };
@@ -173,7 +172,7 @@ Matrix round_embedding(const Job& job, const Shelf& shelf) {
   }
   std::vector<GroupMember> members;
   members.push_back({std::move(embedding), type->second, {}, job.sensitivity.head_row_weights()});
-  const std::string packed = std::move(round_group(std::move(members), moments, {}).packed[0]);
+  const std::string packed = std::move(round_group(std::move(members), moments, {}, job.tokens).packed[0]);
   shelf.put(k_embedding_tensor, packed);
   return unpack(packed, type->second, moments.columns());
 }
@@ -192,7 +191,12 @@ Matrix first_streams(const Job& job, const CalibrationText& text, const Shelf& s
 void round_with_compensation(const Graph& graph, const SourceTensors& tensors, const CalibrationText& text,
                              const Recipe& recipe, const Shelf& shelf) {
   const Sensitivity sensitivity(graph, tensors, text);
-  const Job job{graph, tensors, recipe, sensitivity, std::ssize(text.windows[0])};
+  const Job job{graph,
+                tensors,
+                recipe,
+                sensitivity,
+                std::ssize(text.windows[0]),
+                std::ssize(text.windows[0]) * std::ssize(text.windows)};
   const int64_t count = std::ssize(graph.sections) - (recipe.contains(k_separate_head_tensor) ? 0 : 1);
 
   Checkpoint checkpoint(shelf, "residual streams");
@@ -204,10 +208,10 @@ void round_with_compensation(const Graph& graph, const SourceTensors& tensors, c
   } else {
     streams = first_streams(job, text, shelf);
   }
-  const int64_t tokens = streams.rows() / 2;
   for (int64_t index = done; index < count; ++index, progress.advance()) {
-    const PackedTensors packed = SectionRounder(job, graph.sections[index])
-                                     .run(streams.all().some_rows(0, tokens), streams.all().some_rows(tokens, tokens));
+    const PackedTensors packed =
+        SectionRounder(job, graph.sections[index])
+            .run(streams.all().some_rows(0, job.tokens), streams.all().some_rows(job.tokens, job.tokens));
     for (const auto& [name, bytes] : packed) {
       shelf.put(name, bytes);
     }

@@ -10,7 +10,6 @@ Folding::Folding(const Section& section, int step, const Recipe& recipe, const S
   });
   if (!all_rounded || !plan(section, step)) {
     m_makers.clear();
-    m_freedom = {};
     return;
   }
   // Several query heads may share one head of values.
@@ -23,59 +22,56 @@ Folding::Folding(const Section& section, int step, const Recipe& recipe, const S
 }
 
 bool Folding::plan(const Section& section, int step) {
-  const std::vector<int>& inputs = section.steps[step].inputs;
-  const auto add_own_maker = [&](int input, bool scaled) {
-    return section.readers(input).size() == 1 && add_maker(section, input, scaled);
-  };
   switch (section.steps[step].operation) {
   case Operation::gain:
-    return add_maker(section, step, true);
+    return add_maker(section, step);
   case Operation::attend:
-    return add_own_maker(inputs[2], true);
+    return add_input_maker(section, step, 2);
   case Operation::swiglu:
   case Operation::geglu:
-    m_freedom.reorder = true;
-    return add_own_maker(inputs[0], false) && add_own_maker(inputs[1], true);
+    return add_input_maker(section, step, 1);
   default:
     return false;
   }
 }
 
-bool Folding::add_maker(const Section& section, int step, bool scaled) {
+bool Folding::add_input_maker(const Section& section, int step, int which) {
+  const int input = section.steps[step].inputs[which];
+  return section.readers(input).size() == 1 && add_maker(section, input);
+}
+
+bool Folding::add_maker(const Section& section, int step) {
   const Step& maker = section.steps[step];
   if (maker.tensor.empty()) {
     return false;
   }
   const GgufTensor& tensor = m_tensors.at(maker.tensor);
-  m_makers.push_back({maker.tensor, scaled});
+  m_makers.push_back(maker.tensor);
   if (maker.operation == Operation::product) {
     m_made_channels = tensor.rows;
     return m_recipe.contains(maker.tensor) && find_format(m_recipe.at(maker.tensor)) != nullptr;
   }
   m_made_channels = tensor.columns;
-  if (tensor.type != GGML_TYPE_F32 || tensor.rows != 1) {
-    return false;
-  }
-  if (maker.operation == Operation::gain) {
-    return !m_freedom.reorder;
-  }
-  return section.readers(maker.inputs[0]).size() == 1 && add_maker(section, maker.inputs[0], scaled);
+  return tensor.type == GGML_TYPE_F32 && tensor.rows == 1 &&
+         (maker.operation == Operation::gain || add_input_maker(section, step, 0));
 }
 
-void Folding::apply(const ChannelChange& change, PackedTensors& packed) const {
-  for (const auto& [name, scaled] : m_makers) {
-    const bool is_matrix = m_recipe.contains(name);
-    const std::string before = is_matrix ? packed.at(name) : m_tensors.bytes(m_tensors.at(name));
-    std::string& after = packed[name] = before;
-    const size_t size = before.size() / m_made_channels;
-    for (size_t channel = 0; channel < change.source.size(); ++channel) {
-      char* made = &after[m_freedom.scale_of[channel] * size];
-      before.copy(made, size, m_freedom.scale_of[change.source[channel]] * size);
-      if (scaled && is_matrix) {
-        rescale_packed(*find_format(m_recipe.at(name)), {made, size}, 1 / change.scale[channel]);
-      } else if (scaled) {
-        *reinterpret_cast<float*>(made) /= change.scale[channel];
+void Folding::apply(std::span<const float> channel_scales, PackedTensors& packed) const {
+  std::vector<float> factors(m_made_channels);
+  for (size_t channel = 0; channel < m_freedom.scale_of.size(); ++channel) {
+    factors[m_freedom.scale_of[channel]] = 1 / channel_scales[channel];
+  }
+  for (const std::string& name : m_makers) {
+    if (const auto type = m_recipe.find(name); type != m_recipe.end()) {
+      const std::span<char> rows = packed.at(name);
+      const size_t row_bytes = rows.size() / factors.size();
+      for (size_t row = 0; row < factors.size(); ++row) {
+        rescale_packed(*find_format(type->second), rows.subspan(row * row_bytes, row_bytes), factors[row]);
       }
+    } else {
+      Matrix vector = m_tensors.values(name);
+      scale_columns(vector.all(), factors);
+      packed[name] = vector.bytes();
     }
   }
 }

@@ -11,8 +11,8 @@ namespace armdyno {
 // The new bytes of tensors, by name.
 using PackedTensors = std::map<std::string, std::string>;
 
-// Scales and reorders the channels of a value by changing the tensors that make it: a norm's gain, the rows of
-// attention's values, or those of a feed-forward gate. The model computes the same, and the file grows no larger.
+// Scales the channels of a value by changing the tensors that make it: a norm's gain, the rows of attention's
+// values, or those of a feed-forward network's linear half. The model computes the same, and the file is no larger.
 class Folding {
 public:
   // Allows nothing unless every reader of the value is a product that the recipe names.
@@ -20,20 +20,16 @@ public:
 
   const ChannelFreedom& freedom() const { return m_freedom; }
   // `packed` must hold the section's earlier products.
-  void apply(const ChannelChange& change, PackedTensors& packed) const;
+  void apply(std::span<const float> channel_scales, PackedTensors& packed) const;
 
 private:
   bool plan(const Section& section, int step);
-  bool add_maker(const Section& section, int step, bool scaled);
-
-  struct Maker {
-    std::string tensor;
-    bool scaled; // otherwise it is only reordered
-  };
+  bool add_maker(const Section& section, int step);
+  bool add_input_maker(const Section& section, int step, int which);
 
   const Recipe& m_recipe;
   const SourceTensors& m_tensors;
-  std::vector<Maker> m_makers;
+  std::vector<std::string> m_makers;
   int64_t m_made_channels = 0;
   ChannelFreedom m_freedom;
 };

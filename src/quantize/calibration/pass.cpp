@@ -3,12 +3,16 @@
 #include "quantize/calibration/operations.hpp"
 #include "quantize/rounding/products.hpp"
 #include "util/parallel.hpp"
+#include "util/progress.hpp"
 
 #include <cmath>
 #include <numeric>
 
 namespace armdyno {
 namespace {
+
+// Our products round their operands to eight bits, which moves the last layer by under a hundredth.
+constexpr double k_most_replay_error = 0.1;
 
 Matrix times(const Matrix& left, Slice<const Brief> right) {
   Matrix out(left.rows(), right.columns);
@@ -170,6 +174,13 @@ double replay_error(const Graph& graph, const SourceTensors& tensors, const Toke
     return std::reduce(energies.begin(), energies.end(), 0.0);
   };
   return std::sqrt(energy(differences) / energy(expected.all()));
+}
+
+std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Tokens& window) {
+  Progress progress("Recording the model's graph", 3);
+  auto graph = record_graph(*load_plain_model(gguf), tensors, window);
+  progress.advance(2);
+  return graph && replay_error(*graph, tensors, window) < k_most_replay_error ? std::move(graph) : std::nullopt;
 }
 
 } // namespace armdyno

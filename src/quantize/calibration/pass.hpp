@@ -46,4 +46,7 @@ void advance(const Section& section, const std::vector<StepWeights>& weights, in
 // `window` is the one that the graph was recorded with.
 double replay_error(const Graph& graph, const SourceTensors& tensors, const Tokens& window);
 
+// Empty unless the graph can be recorded, and replaying it gives what llama.cpp's own pass does.
+std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Tokens& window);
+
 } // namespace armdyno

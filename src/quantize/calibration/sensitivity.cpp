@@ -254,7 +254,7 @@ private:
 };
 
 fs::path folder_for(const CalibrationText& text) {
-  return cache_dir() / "calibration" / fmt::format("{}-{}", text.key, k_method_version);
+  return cache_dir() / "calibration" / fmt::format("{}-{}", text.key, k_sensitivity_version);
 }
 
 } // namespace

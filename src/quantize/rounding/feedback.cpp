@@ -1,7 +1,6 @@
 #include "quantize/rounding/feedback.hpp"
 
 #include "quantize/rounding/block_search.hpp"
-#include "quantize/rounding/cholesky.hpp"
 #include "quantize/rounding/method.hpp"
 #include "quantize/rounding/products.hpp"
 #include "quantize/rounding/simd.hpp"
@@ -181,7 +180,8 @@ private:
 
 } // namespace
 
-InputMetric input_metric(const Matrix& moments, std::span<const float> importance, int narrowest_block) {
+InputMetric input_metric(const Matrix& moments, std::span<const float> importance, int narrowest_block,
+                         Damping damping) {
   std::vector<float> wide(importance.size() / k_block + 1);
   std::vector<float> narrow(importance.size() / narrowest_block + 1);
   for (size_t column = 0; column < importance.size(); ++column) {
@@ -194,7 +194,7 @@ InputMetric input_metric(const Matrix& moments, std::span<const float> importanc
     const int part = column / narrowest_block;
     return std::tuple(wide[column / k_block], column / k_block, narrow[part], part, importance[column], column);
   });
-  Matrix lower = damped_cholesky(gathered(moments.all(), order, order), {k_input_damping, k_typical_damping});
+  Matrix lower = damped_cholesky(gathered(moments.all(), order, order), damping);
   return {std::move(order), std::move(lower)};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "quantize/rounding/cholesky.hpp"
 #include "quantize/rounding/formats.hpp"
 
 // An error E in a matrix costs trace(G * E * H * transposed(E)), where H holds the second moments of the matrix's
@@ -16,7 +17,8 @@ struct InputMetric {
 
 // The most important columns are rounded first, while most others can still make up for them. Blocks are
 // `narrowest_block` columns wide, or k_block.
-InputMetric input_metric(const Matrix& moments, std::span<const float> importance, int narrowest_block);
+InputMetric input_metric(const Matrix& moments, std::span<const float> importance, int narrowest_block,
+                         Damping damping);
 
 // G is kept only in squares along its diagonal, stacked one under another. This is their side.
 int64_t output_group_size(int64_t rows);

@@ -5,7 +5,6 @@
 #include "quantize/rounding/simd.hpp"
 
 #include <cmath>
-#include <numeric>
 
 namespace armdyno {
 namespace {
@@ -105,53 +104,31 @@ std::vector<float> balanced_scales(const std::vector<GroupMember>& members, cons
 
 } // namespace
 
-Matrix ChannelChange::undone(Matrix weights) const {
-  std::vector<float> inverse(scale.size());
-  std::ranges::transform(scale, inverse.begin(), [](float value) { return 1 / value; });
+Matrix RoundedGroup::for_unscaled_input(size_t member, ggml_type type) const {
+  Matrix weights = unpack(packed[member], type, std::ssize(channel_scales));
+  std::vector<float> inverse(channel_scales.size());
+  std::ranges::transform(channel_scales, inverse.begin(), [](float scale) { return 1 / scale; });
   scale_columns(weights.all(), inverse);
-  return std::ranges::is_sorted(source) ? std::move(weights) : gathered(weights.all(), {}, inverse_order(source));
+  return weights;
 }
 
-RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments, const ChannelFreedom& freedom) {
+RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments, const ChannelFreedom& freedom,
+                         int64_t tokens) {
   const int64_t count = moments.rows();
-  RoundedGroup result{{std::vector<int>(count), std::vector<float>(count, 1)}};
-  auto& [source, scale] = result.channels;
-  std::iota(source.begin(), source.end(), 0);
-
-  std::vector<float> importance = channel_importance(members, moments);
-  Matrix reordered;
-  if (freedom.reorder && count % k_block == 0) {
-    if (k_deal > 0) {
-      // Dealt out like cards, so that every block has its share of the important ones.
-      const auto ranked = rising_order(importance);
-      const int64_t tier = std::min<int64_t>(count, k_deal * k_block);
-      for (int64_t rank = 0; rank < count; ++rank) {
-        const int64_t first = rank / tier * tier;
-        const int64_t blocks = std::min(tier, count - first) / k_block;
-        const int64_t lap = (rank - first) / blocks;
-        const int64_t seat = lap % 2 == 0 ? (rank - first) % blocks : blocks - 1 - (rank - first) % blocks;
-        source[first + seat * k_block + lap] = ranked[rank];
-      }
-    }
-    const Matrix moved = gathered({importance.data(), 1, count, count}, {}, source);
-    std::ranges::copy(moved.values(), importance.begin());
-    reordered = gathered(moments.all(), source, source);
-    for (GroupMember& member : members) {
-      member.weights = gathered(member.weights.all(), {}, source);
-    }
-  }
-  const Matrix& ordered_moments = reordered.empty() ? moments : reordered;
+  RoundedGroup result{std::vector<float>(count, 1)};
+  std::vector<float>& scale = result.channel_scales;
 
   int narrowest = k_block;
   for (const GroupMember& member : members) {
     const Format* format = find_format(member.type);
     narrowest = std::min(narrowest, format != nullptr ? format->width : k_block);
   }
-  InputMetric metric = input_metric(ordered_moments, importance, narrowest);
+  InputMetric metric = input_metric(moments, channel_importance(members, moments), narrowest,
+                                    {k_input_damping + k_input_damping_growth * count / tokens, k_typical_damping});
   if (!freedom.scale_of.empty() && count % k_block == 0) {
     scale = balanced_scales(members, metric, freedom.scale_of);
   }
-  std::vector<float> energies = diagonal(ordered_moments.all());
+  std::vector<float> energies = diagonal(moments.all());
   for (int64_t place = 0; place < count; ++place) {
     const int channel = metric.order[place];
     scale_columns(metric.lower.all().some_rows(place, 1), std::vector(count, 1 / scale[channel]));

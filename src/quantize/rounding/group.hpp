@@ -12,28 +12,22 @@ struct GroupMember {
   std::vector<float> row_weights; // how much each row's error counts
 };
 
-// What whoever makes the input can do to its channels at no cost.
+// Whoever makes the input may be able to scale its channels at no cost.
 struct ChannelFreedom {
   std::vector<int> scale_of; // channels with the same number are scaled together; empty if none can be scaled
-  bool reorder = false;
-};
-
-// The rounded matrices expect channel source[n] of the input in place n, divided by scale[n].
-struct ChannelChange {
-  std::vector<int> source;
-  std::vector<float> scale;
-
-  // The matrix that does to the unchanged input what `weights` does to the changed one.
-  Matrix undone(Matrix weights) const;
 };
 
 struct RoundedGroup {
-  ChannelChange channels;
-  std::vector<std::string> packed; // for each member
+  std::vector<float> channel_scales; // the rounded matrices expect each channel to be divided by its own
+  std::vector<std::string> packed;   // for each member
   std::vector<double> costs;
+
+  // The matrix that does to the input as it was what this member does to the scaled one.
+  Matrix for_unscaled_input(size_t member, ggml_type type) const;
 };
 
-// `moments` are the second moments of the input.
-RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments, const ChannelFreedom& freedom);
+// `moments` are the second moments of the input, over this many tokens.
+RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments, const ChannelFreedom& freedom,
+                         int64_t tokens = 32768);
 
 } // namespace armdyno

@@ -4,19 +4,22 @@
 
 namespace armdyno {
 
-// Part of every cache key. Raise it with any change that alters the files.
-constexpr int k_method_version = 1;
+// For cache keys. Raise the first with any change that alters the files, and the second too if it alters what
+// calibration/sensitivity.cpp saves.
+constexpr int k_method_version = 2;
+constexpr int k_sensitivity_version = 1;
 
 // Where grids put a block's largest weight, in steps of the grid: from this far past the last level, inwards.
 constexpr float k_most_steps_clipped = 1.0F;
 constexpr float k_steps_tried = 2.6F;
 constexpr float k_short_steps_tried = 1.6F;
 
-// Shares of the diagonal that damp each kind of second moment.
-constexpr float k_aim_damping = 0.5F;
-constexpr float k_residual_damping = 0.5F;
-constexpr float k_input_damping = 0.1F;
-constexpr float k_output_damping = 0.3F;
+// Shares of the diagonal that damp each kind of second moment. Those of inputs grow with channels per token.
+constexpr float k_aim_damping = 0.1F;
+constexpr float k_aim_damping_growth = 25.0F;
+constexpr float k_input_damping = 0.05F;
+constexpr float k_input_damping_growth = 1.0F;
+constexpr float k_output_damping = 0.15F;
 constexpr float k_typical_damping = 0.02F;
 
 // A token that counts for x times the median token is damped by (x + start) to the power of minus these.
@@ -26,7 +29,5 @@ constexpr float k_output_tempering = 0.6F;
 
 // How far channels are scaled toward the balance that would be best for the calibration text.
 constexpr float k_balance_strength = 1.0F;
-constexpr float k_deal = 1000;
-constexpr float k_mean_removal = 1.0F;
 
 } // namespace armdyno

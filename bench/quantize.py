@@ -1,0 +1,78 @@
+"""Our Q4_0 against llama-quantize's with an imatrix: KL on prose by people, and the time and memory that ours takes."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from harness import outcome, print_table, time_command
+from peers import Judge, llama_quantize, make_imatrix
+
+from support.project import ARMDYNO, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M, armdyno
+
+MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B}
+MOST_KL_RATIO = 0.5
+MOST_MINUTES = {"135M": 3, "1.7B": 30}  # on 2 cores
+MOST_GB = {"1.7B": 8}
+
+
+def limit_row(label: str, value: float, limit: float | None) -> list[str]:
+    verdict = ["none", ""] if limit is None else [f"at most {limit}", outcome(value <= limit)]
+    return [label, f"{value:.2f}", *verdict]
+
+
+def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
+    f16, ours = folder / "f16.gguf", folder / "ours.gguf"
+    env = {"ARMDYNO_CACHE": options.cache or folder / "cache"}
+    armdyno("convert", MODELS[size], "-o", f16, env=env)
+    timing = time_command([ARMDYNO, "quantize", MODELS[size], "-o", ours, "--type", options.type], env)
+
+    imatrix = make_imatrix(f16, folder, options.imatrix_chunks)
+    files = {
+        "llama-quantize": llama_quantize(f16, folder / "plain.gguf", options.type),
+        "llama-quantize, imatrix": llama_quantize(f16, folder / "guided.gguf", options.type, imatrix),
+        "armdyno": ours,
+    }
+    judge = Judge(f16, folder, options.chunks)
+    kl = {name: judge.kl(path) for name, path in files.items()}
+    print_table(
+        f"SmolLM2-{size} as {options.type}: {options.chunks * 255} tokens scored by llama-perplexity",
+        ["Made by", "MB", "Mean KL", "99th percentile"],
+        [
+            [
+                name,
+                f"{path.stat().st_size / 1e6:.1f}",
+                f"{kl[name].mean:.4f} ± {kl[name].error:.4f}",
+                f"{kl[name].p99:.3f}",
+            ]
+            for name, path in files.items()
+        ],
+    )
+
+    rows = [
+        limit_row("KL against the imatrix's", kl["armdyno"].mean / kl["llama-quantize, imatrix"].mean, MOST_KL_RATIO),
+        limit_row("Size against llama-quantize's", ours.stat().st_size / files["llama-quantize"].stat().st_size, 1),
+    ]
+    if not options.cache:
+        rows += [
+            limit_row("Minutes, calibration included", timing.wall_s / 60, MOST_MINUTES.get(size)),
+            limit_row("CPU minutes", timing.cpu_s / 60, None),
+            limit_row("Peak memory, GB", timing.peak_rss_bytes / 1e9, MOST_GB.get(size)),
+        ]
+    print_table(f"SmolLM2-{size}: armdyno quantize", ["Figure", "Measured", "Target", "Outcome"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["135M"])
+    parser.add_argument("--type", default="Q4_0")
+    parser.add_argument("--chunks", type=int, default=16, help="of 512 tokens, for scoring")
+    parser.add_argument("--imatrix-chunks", type=int, default=32)
+    parser.add_argument("--cache", type=Path, help="reuse what this armdyno cache holds, and time nothing")
+    options = parser.parse_args()
+    for size in options.models:
+        with tempfile.TemporaryDirectory() as folder:
+            compare(size, options, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
