@@ -93,7 +93,7 @@ void add_entries(const Standings& standings, std::vector<Entry>& entries) {
   }
   for (const auto& trial : standings.run.trials) {
     if (trial.device == standings.device.facts.serial && trial.status != "ok") {
-      entries.push_back({trial, device, !standings.timed(), "failed", Tone::bad});
+      entries.push_back({trial, device, !standings.timed(), "no result", Tone::bad});
     }
   }
 }
@@ -106,7 +106,7 @@ void add_commonest(const Tally& reasons, std::string_view noun, std::vector<std:
   std::ranges::sort(sorted, std::greater(), [](const auto& each) { return std::tie(each.second, each.first); });
   sorted.resize(std::min(sorted.size(), most));
   for (const auto& [reason, count] : sorted) {
-    insights.push_back(fmt::format("{}: {}", counted(count, noun), reason));
+    insights.push_back(fmt::format("{} ({}).", counted(count, noun), reason));
   }
 }
 
@@ -128,7 +128,7 @@ Section trials_section(const Run& run) {
   }
   Section section{"trials", "Every trial"};
   const auto failed = std::ranges::count(entries, Tone::bad, &Entry::tone);
-  section.insights = {fmt::format("{}, of which {} failed.", counted(entries.size(), "trial"),
+  section.insights = {fmt::format("{}, of which {} gave no result.", counted(entries.size(), "trial"),
                                   failed == 0 ? "none" : std::to_string(failed))};
   Tally failures;
   Tally discarded;
@@ -142,7 +142,7 @@ Section trials_section(const Run& run) {
       }
     }
   }
-  add_commonest(failures, "failure", section.insights);
+  add_commonest(failures, "trial", section.insights);
   add_commonest(discarded, "discarded sample", section.insights);
   section.table = table_of(entries, Audience::report);
   section.note = "Figures are measured; a dash is unknown. Threads are for decode/prefill. Compute and bandwidth are "

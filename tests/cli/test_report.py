@@ -143,7 +143,7 @@ def test_a_run_with_nothing_to_ship_says_why_and_gives_no_command(tmp_path, fiel
 
 def test_failures_are_counted_and_listed_with_their_cause(tmp_path):
     terminal, markdown, page = everything(write_run(tmp_path, screened=500))
-    assert "508 trials, of which 1 failed" in terminal and len(terminal) < 2000
+    assert "508 trials, of which 1 gave no result" in terminal and len(terminal) < 2000
     assert "crashed: killed by signal 9" in markdown and "crashed: killed by signal 9" in page
 
 
