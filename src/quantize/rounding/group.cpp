@@ -96,9 +96,6 @@ std::vector<float> balanced_scales(const std::vector<GroupMember>& members, cons
       scales[channel] = std::clamp(scales[channel] * static_cast<float>(change), 1 / k_most_scale, k_most_scale);
     }
   }
-  for (float& scale : scales) {
-    scale = std::pow(scale, k_balance_strength);
-  }
   return scales;
 }
 
