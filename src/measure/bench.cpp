@@ -31,13 +31,15 @@ struct Timings {
 // Several passes, keeping each kernel's best, since a disturbance only ever adds time.
 Timings time_kernels(const Device& device, const std::vector<Kernel>& kernels) {
   constexpr int passes = 3;
+  constexpr Seconds enough{45};
   constexpr int64_t batch_work = 1'000'000'000;
   const Placement placement = fast_cores(device.facts);
   RunnerProcess runner(device, widest_build(device.facts));
   Progress progress("Timing kernels on " + device.facts.name, static_cast<double>(passes * kernels.size()));
   KernelTimes times;
   std::set<Kernel> undisturbed;
-  for (int pass = 0; pass < passes; ++pass) {
+  const Stopwatch clock;
+  for (int pass = 0; pass < passes && clock.elapsed() < enough; ++pass) {
     for (const Kernel& kernel : kernels) {
       const Json reply = runner.ask({{"op", "kernel"},
                                      {"type", kernel.type},

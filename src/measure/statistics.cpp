@@ -9,6 +9,8 @@
 namespace armdyno {
 namespace {
 
+constexpr double k_plain_ratio = 1.15;
+
 bool differs(const LogMean& ratio, double confidence) {
   const auto interval = ratio.interval(confidence);
   return interval && (interval->low > 1 || interval->high < 1) &&
@@ -66,7 +68,9 @@ LogMean log_quotient(const LogMean& a, const LogMean& b) {
 
 Ratio judge(const LogMean& speed_ratio) {
   const Verdict direction = speed_ratio.mean > 0 ? Verdict::faster : Verdict::slower;
-  return {speed_ratio.value(), speed_ratio.interval(), differs(speed_ratio, 0.99) ? direction : Verdict::tie};
+  const auto interval = speed_ratio.interval();
+  const bool is_plain = interval && (interval->low > k_plain_ratio || interval->high < 1 / k_plain_ratio);
+  return {speed_ratio.value(), interval, is_plain || differs(speed_ratio, 0.99) ? direction : Verdict::tie};
 }
 
 bool is_settled(const LogMean& speed_ratio) {

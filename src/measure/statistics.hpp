@@ -29,7 +29,8 @@ LogMean log_mean(std::vector<double> values);
 LogMean log_quotient(const LogMean& a, const LogMean& b);
 
 // A speed ratio is a tie unless it is at least k_least_difference and its 99% interval excludes 1. That is
-// stricter than the 95% interval reported, since sampling stops as soon as there is a verdict.
+// stricter than the 95% interval reported, since sampling stops as soon as there is a verdict. With few samples it
+// is too strict, so a 95% interval that lies wholly beyond 15% is a difference too.
 Ratio judge(const LogMean& speed_ratio);
 
 // Whether more samples are unlikely to change the verdict: a clear difference, or a narrow tie.

@@ -58,5 +58,7 @@ def test_a_build_for_another_cpu_is_never_started(small, builds):
 
 
 def test_either_part_can_be_left_out(small, builds):
-    (trial,) = armdyno("bench", small, "--device", "local", "--prompt", 0, "--build", builds[0], "--json").json["trials"]
+    (trial,) = armdyno("bench", small, "--device", "local", "--prompt", 0, "--build", builds[0], "--json").json[
+        "trials"
+    ]
     assert trial["prefill_tok_s"] is None and trial["decode_tok_s"] > 0

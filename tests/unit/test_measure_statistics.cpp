@@ -38,6 +38,10 @@ TEST(Statistics, WithoutSpreadOnlyATrivialDifferenceIsATie) {
   EXPECT_EQ(log_quotient(log_mean({2, 2}), log_mean({1, 1})).freedom, 2);
 }
 
+TEST(Statistics, AHugeDifferenceIsNoTieHoweverNoisy) {
+  EXPECT_EQ(judge(log_mean({12, 23, 44})).verdict, Verdict::faster);
+}
+
 TEST(Statistics, AnOutlierDoesNotMoveTheEstimate) {
   EXPECT_NEAR(log_mean({30, 31, 29, 30, 30, 31, 29, 0.3}).value(), 30, 0.3);
 }
