@@ -6,7 +6,6 @@ from pathlib import Path
 
 from harness import outcome, print_table, time_command
 from peers import Judge, llama_quantize, make_imatrix
-
 from support.project import ARMDYNO, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M, armdyno
 
 MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B}

@@ -2,11 +2,10 @@
 
 #include "quantize/calibration/openings.hpp"
 #include "quantize/sampling.hpp"
+#include "util/file.hpp"
 #include "util/hash.hpp"
 #include "util/json.hpp"
 #include "util/paths.hpp"
-
-#include "util/file.hpp"
 
 #include <algorithm>
 

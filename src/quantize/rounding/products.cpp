@@ -101,9 +101,13 @@ void multiply(Slice<const Brief> left, Slice<const Brief> right, Slice<float> ou
   const auto a = as_memory(left, engine);
   const auto b = as_memory(right, engine);
   const auto c = as_memory(out, engine);
-  const dnnl::matmul::desc description(a.get_desc(), b.get_desc(), c.get_desc());
+#if DNNL_VERSION_MAJOR >= 3
+  const dnnl::matmul::primitive_desc plan(engine, a.get_desc(), b.get_desc(), c.get_desc());
+#else
+  const dnnl::matmul::primitive_desc plan({a.get_desc(), b.get_desc(), c.get_desc()}, engine);
+#endif
   dnnl::stream stream(engine);
-  dnnl::matmul({description, engine}).execute(stream, {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
+  dnnl::matmul(plan).execute(stream, {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
   stream.wait();
 }
 
