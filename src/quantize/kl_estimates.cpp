@@ -16,12 +16,12 @@ ARMDYNO_DEFINE_JSON(KlEstimates, multiplied, looked_up)
 
 namespace {
 
-constexpr int k_estimates_version = 1;
+constexpr int k_estimates_version = 2;
 
 // Finished files lose this many times what the survey finds on calibration text.
-constexpr double k_held_out_factor = 1.0;
+constexpr double k_held_out_factor = 0.62;
 // A quantized product rounds its input to 8 bits too, which costs this share of what Q4_0 weights do.
-constexpr double k_activation_share = 0.04;
+constexpr double k_activation_share = 0.08;
 
 // For guesses: all of SmolLM2's matrices in Q4_0 with an imatrix, and what a weight of each kind loses against others.
 constexpr double k_typical_kl = 0.15;

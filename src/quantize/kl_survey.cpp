@@ -16,7 +16,6 @@ namespace {
 constexpr int64_t k_most_tokens = 8192;
 constexpr int64_t k_rows_for_each_type = 32;
 constexpr int64_t k_vocabulary_rows = 1024;
-constexpr double k_most_replay_error = 0.1;
 
 // A matrix, or rows that stand for it.
 struct Subject {
@@ -62,7 +61,7 @@ Subject vocabulary_subject(const GgufTensor& tensor, const Matrix& rows) {
 
 // Each subject is rounded to Q4_0. A few of its rows in every type show how the others compare.
 std::vector<KlByType> round_subjects(std::vector<Subject> subjects, const Matrix& moments,
-                                     const ChannelFreedom& freedom) {
+                                     const ChannelFreedom& freedom, int64_t tokens) {
   auto types = types_for(*subjects[0].tensor);
   const ggml_type own_type = types.back();
   types.pop_back();
@@ -79,7 +78,7 @@ std::vector<KlByType> round_subjects(std::vector<Subject> subjects, const Matrix
       members.push_back({Matrix::copy_of(few.all()), type, {}, std::vector<float>(few.rows(), 0)});
     }
   }
-  const auto costs = round_group(std::move(members), moments, freedom).costs;
+  const auto costs = round_group(std::move(members), moments, freedom, tokens).costs;
   const auto q4_0 = std::ranges::find(types, GGML_TYPE_Q4_0) - types.begin();
   for (size_t index = 0; index < subjects.size(); ++index) {
     const double* own = &costs[index * (types.size() + 1)];
@@ -94,7 +93,7 @@ class Survey {
 public:
   Survey(const Graph& graph, const SourceTensors& tensors, const CalibrationText& text, Recipe recipe)
       : m_graph(graph), m_tensors(tensors), m_recipe(std::move(recipe)), m_sensitivity(graph, tensors, text),
-        m_window_tokens(std::ssize(text.windows[0])),
+        m_window_tokens(std::ssize(text.windows[0])), m_all_tokens(m_window_tokens * std::ssize(text.windows)),
         m_windows(text.windows.begin(),
                   text.windows.begin() + std::min(std::ssize(text.windows), k_most_tokens / m_window_tokens)) {}
 
@@ -137,7 +136,8 @@ private:
             layer_subject(m_tensors.at(name), m_tensors.values(name), m_sensitivity.output_moments(name)));
       }
       const Folding folding(section, section.steps[groups[group][0]].inputs[0], m_recipe, m_tensors);
-      const auto results = round_subjects(std::move(subjects), gram(inputs[group].all()), folding.freedom());
+      const auto results =
+          round_subjects(std::move(subjects), gram(inputs[group].all()), folding.freedom(), stream.rows());
       for (size_t member = 0; member < results.size(); ++member) {
         m_estimates.multiplied[section.steps[groups[group][member]].tensor] = results[member];
       }
@@ -163,7 +163,7 @@ private:
                            const ChannelFreedom& freedom) {
       std::vector<Subject> subjects;
       subjects.push_back(vocabulary_subject(m_tensors.at(name), rows));
-      return round_subjects(std::move(subjects), moments, freedom)[0];
+      return round_subjects(std::move(subjects), moments, freedom, m_all_tokens)[0];
     };
 
     const Matrix embedding = draw(k_embedding_tensor);
@@ -191,6 +191,7 @@ private:
   Recipe m_recipe;
   Sensitivity m_sensitivity;
   int64_t m_window_tokens;
+  int64_t m_all_tokens;
   std::vector<Tokens> m_windows;
   KlEstimates m_estimates;
 };
@@ -199,13 +200,14 @@ private:
 
 std::optional<KlEstimates> survey_rounding(const SourceModel& model, const std::vector<GgufTensor>& matrices,
                                            const CalibrationText& text) {
+  const ScopedBufferReuse reuse;
   const SourceTensors tensors(model.gguf);
   Recipe recipe{{k_separate_head_tensor, GGML_TYPE_Q4_0}};
   for (const GgufTensor& matrix : matrices) {
     recipe[matrix.name] = GGML_TYPE_Q4_0;
   }
-  const auto graph = record_graph(*load_plain_model(model.gguf), tensors, text.windows[0]);
-  if (!graph || replay_error(*graph, tensors, text.windows[0]) >= k_most_replay_error) {
+  const auto graph = checked_graph(model.gguf, tensors, text.windows[0]);
+  if (!graph) {
     return std::nullopt;
   }
   KlEstimates estimates = Survey(*graph, tensors, text, std::move(recipe)).run();

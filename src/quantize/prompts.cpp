@@ -195,7 +195,9 @@ std::vector<Prompt> parse_prompts(std::string_view text, const fs::path& name) {
 
   std::vector<Prompt> prompts;
   const std::string_view body = trim(clean);
-  if (!body.empty() && (extension == ".json" || extension == ".jsonl" || looks_like_json(body))) {
+  const bool mostly_json = 2 * std::ranges::count_if(all_lines, looks_like_json) >
+                           std::ranges::count_if(all_lines, [](auto line) { return !trim(line).empty(); });
+  if (!body.empty() && (extension == ".json" || extension == ".jsonl" || looks_like_json(body) || mostly_json)) {
     JsonPrompts found;
     if (!Json::accept(body.substr(0, body.find('\n'))) && (extension != ".jsonl" || Json::accept(body))) {
       found.add(parse_json(clean, name.string()), name.string());

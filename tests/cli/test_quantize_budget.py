@@ -26,6 +26,14 @@ def test_files_meet_their_budgets_and_a_tighter_one_reads_more_bytes(model, tmp_
     assert tight["bytes_per_token"] > loose["bytes_per_token"]
 
 
+@pytest.mark.parametrize(("family", "tied"), [("gemma3", True), ("qwen2", False)])
+def test_other_families_meet_a_budget_with_the_head_tied_or_not(tmp_path, family, tied):
+    model = tiny_gguf(tmp_path, family, tie_word_embeddings=tied, **SMALL)
+    result = within(model, tmp_path / "out.gguf", 0.02).json
+    assert result["method"] == "error-compensated"
+    assert 0 < result["quality"]["kl"] <= 0.02
+
+
 def test_a_budget_below_any_rounding_leaves_the_weights_unquantized(model, tmp_path):
     assert within(model, tmp_path / "exact.gguf", 1e-7).json["method"] == "original"
     assert (tmp_path / "exact.gguf").read_bytes() == model.read_bytes()
