@@ -26,7 +26,7 @@ def test_files_meet_their_budgets_and_a_tighter_one_reads_more_bytes(model, tmp_
     assert tight["bytes_per_token"] > loose["bytes_per_token"]
 
 
-@pytest.mark.parametrize(("family", "tied"), [("gemma3", True), ("qwen2", False)])
+@pytest.mark.parametrize(("family", "tied"), [("gemma3", True), ("qwen3", False)])
 def test_other_families_meet_a_budget_with_the_head_tied_or_not(tmp_path, family, tied):
     model = tiny_gguf(tmp_path, family, tie_word_embeddings=tied, **SMALL)
     result = within(model, tmp_path / "out.gguf", 0.02).json
