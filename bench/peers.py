@@ -83,11 +83,12 @@ class Judge:
         run([PEERS / "llama-perplexity", "-m", f16, "-f", text, "--chunks", chunks, *self._options])
 
     def kl(self, gguf: Path) -> Divergence:
-        result = run([PEERS / "llama-perplexity", "-m", gguf, "--kl-divergence", *self._options])
-        found = re.search(r"Mean +KLD: +(\S+) ± +(\S+).*?99\.0% +KLD: +(\S+)", result.out + result.err, re.DOTALL)
-        if not found:
-            raise SystemExit(f"llama-perplexity gave no KL for {gguf}:\n{result.err[-2000:]}")
-        return Divergence(*map(float, found.groups()))
+        pattern = re.compile(r"Mean +KLD: +(\S+) ± +(\S+).*?99\.0% +KLD: +(\S+)\s", re.DOTALL)
+        for _ in range(20):  # llama-perplexity may exit before its logging thread has written the result
+            result = run([PEERS / "llama-perplexity", "-m", gguf, "--kl-divergence", *self._options])
+            if found := pattern.search(result.out + result.err):
+                return Divergence(*map(float, found.groups()))
+        raise SystemExit(f"llama-perplexity gave no KL for {gguf}:\n{result.err[-2000:]}")
 
 
 def turn_seconds(gguf: Path, prompt: int = 256, generate: int = 128) -> float:

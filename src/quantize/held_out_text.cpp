@@ -69,6 +69,7 @@ constexpr std::string_view k_code[] = {
 )text",
 };
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): each passage runs over several lines
 constexpr std::string_view k_other_languages[] = {
     "Le conseil municipal a renoncé mardi soir à fermer la piscine du quartier nord, dont la toiture fuit depuis "
     "deux hivers. Les travaux, repoussés faute de crédits, commenceront après la rentrée et dureront au moins "
@@ -90,6 +91,7 @@ constexpr std::string_view k_other_languages[] = {
     "Pemerintah daerah berencana membangun pasar baru di dekat pelabuhan, tetapi para pedagang menolak pindah "
     "karena harga sewanya dianggap terlalu mahal dan lokasinya jauh dari permukiman warga.",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 } // namespace
 

@@ -164,7 +164,7 @@ llama_context_params scoring_context_params() {
 }
 
 ReferencePassage record_passage(llama_context* context, std::string text, Tokens tokens, int first_scored) {
-  std::mt19937 random(std::accumulate(tokens.begin(), tokens.end(), 0U));
+  std::mt19937 random(std::accumulate(tokens.begin(), tokens.end(), int64_t{0}));
   ReferencePassage passage{std::move(text), {std::move(tokens), first_scored}};
   for_each_prediction(context, passage.query.tokens, first_scored, [&](std::span<float> logits) {
     record_position(passage, llama_model_get_vocab(llama_get_model(context)), logits,

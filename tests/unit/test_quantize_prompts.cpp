@@ -31,10 +31,8 @@ std::string refusal(const std::string& text, const char* name = "p.txt") {
 }
 
 TEST(Prompts, PlainTextReadsTheSameHoweverItWasSaved) {
-  for (const char* text :
-       {"One?\nDéjà vu", "\xEF\xBB\xBFOne?\r\nDéjà vu\r\n", "\n\n One? \n\t\nDéjà vu\n\n", "One?\rDéjà vu\r",
-        "One?\n\xEF\xBB\xBF"
-        "Déjà vu"}) {
+  for (const char* text : {"One?\nDéjà vu", "\xEF\xBB\xBFOne?\r\nDéjà vu\r\n", "\n\n One? \n\t\nDéjà vu\n\n",
+                           "One?\rDéjà vu\r", "One?\n\uFEFFDéjà vu"}) {
     EXPECT_EQ(parse_prompts(text, "p.txt"), asked({"One?", "Déjà vu"})) << text;
   }
 }

@@ -244,8 +244,12 @@ TEST_F(Scoring, KlOfSmolLM2AgreesWithLlamaPerplexity) {
     return result.out + result.err;
   };
   llama_perplexity({"-m", source.gguf, "-f", path("text"), "--chunks", "1"});
-  const std::string output = llama_perplexity({"-m", quantized, "--kl-divergence"});
   const std::string label = "Mean    KLD:";
+  std::string output;
+  // It may exit before its logging thread has written the result.
+  for (int attempt = 0; attempt < 20 && output.find(label) == std::string::npos; ++attempt) {
+    output = llama_perplexity({"-m", quantized, "--kl-divergence"});
+  }
   ASSERT_THAT(output, HasSubstr(label));
   const double theirs = std::stod(output.substr(output.find(label) + label.size()));
 
