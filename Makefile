@@ -38,7 +38,7 @@ lint: setup-tests all
 	scripts/lint
 
 bench: setup-tests all
-	$(PYTHON) bench/all.py
+	$(PYTHON) bench/all.py $(ONLY)
 
 fuzz: setup-tests engine
 	cmake --preset fuzz $(CONFIGURE)
