@@ -1,9 +1,9 @@
 #include "measure/subject.hpp"
 
 #include "model/gguf_info.hpp"
+#include "quantize/recipe.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 namespace armdyno {
 
@@ -17,9 +17,7 @@ Subject describe_subject(std::string name, std::string method, const std::filesy
                   info.f16_kv_bytes_per_token};
   uint64_t head_weights = 0;
   for (const auto& tensor : info.multiplied_tensors()) {
-    std::string type = ggml_type_name(tensor.type);
-    std::ranges::transform(type, type.begin(), [](unsigned char letter) { return std::toupper(letter); });
-    subject.file.tensors.push_back({tensor.name, type, tensor.bytes});
+    subject.file.tensors.push_back({tensor.name, type_label(tensor.type), tensor.bytes});
     head_weights += tensor.name.starts_with("blk.") ? 0 : tensor.rows * tensor.columns;
   }
   // In prefill, only the last token goes through the head and most of the last layer.

@@ -198,7 +198,7 @@ CommandResult run_command(const std::vector<std::string>& argv, Seconds timeout,
 std::optional<fs::path> find_program(std::string_view name) {
   const auto search_path = environment("PATH").value_or("");
   for (const auto folder : split(search_path, ':')) {
-    const auto candidate = fs::path(folder) / name;
+    auto candidate = fs::path(folder) / name;
     if (access(candidate.c_str(), X_OK) == 0 && !fs::is_directory(candidate)) {
       return candidate;
     }
