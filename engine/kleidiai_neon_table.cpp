@@ -83,7 +83,8 @@ void unpack_q8_row(const void* packed, int32_t row, int64_t columns, float* out,
   float scale = 0;
   std::memcpy(&scale, values + nr * (columns + sizeof(int32_t)) + lane * sizeof scale, sizeof scale);
   for (int64_t i = 0; i < columns; ++i) {
-    out[i] = scale * static_cast<float>(values[(i / kr * nr + lane) * kr + i % kr]);
+    const int8_t value = values[(i / kr * nr + lane) * kr + i % kr];
+    out[i] = scale * static_cast<float>(value);
   }
 }
 
