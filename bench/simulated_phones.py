@@ -57,8 +57,8 @@ def row(label: str, results: list[dict[str, Any]]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--phones", type=int, default=400)
-    parser.add_argument("--first-seed", type=int, default=10_000)
+    parser.add_argument("--phones", type=int, default=600)
+    parser.add_argument("--first-seed", type=int, default=20_000)
     arguments = parser.parse_args()
     if not SHARED_DATA.exists():
         print(f"Skipped: the simulated phones are fitted to data in {SHARED_DATA}")

@@ -4,15 +4,21 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace armdyno {
 namespace {
 
-// Where each phase ends, as a share of the budget.
-constexpr double k_search_ends = 0.7;
-constexpr double k_sustained_ends = 0.86;
-constexpr double k_longest_sustained = 0.33; // a short search does not leave the rest to it
+// The proof needs a few minutes at most. Sustained runs tell candidates apart only when they are long, so their
+// share grows with the budget.
+Seconds proof_length(Seconds budget) {
+  return std::min(0.14 * budget, Seconds(300));
+}
+
+Seconds sustained_length(Seconds budget) {
+  return budget * std::clamp(budget / Seconds(6000), 0.16, 0.4);
+}
 
 } // namespace
 
@@ -52,10 +58,12 @@ std::map<std::string, double> DeviceTuner::merit_by_file() {
 std::optional<DeviceTuner::Result> DeviceTuner::finish(const std::optional<std::string>& only_file) {
   auto candidates = m_survey.tried;
   std::erase_if(candidates, [&](auto& each) { return each.model != only_file.value_or(each.model); });
+  const Seconds proof_starts = m_aim.budget - proof_length(m_aim.budget);
+  const Seconds sustained = sustained_length(m_aim.budget);
   // A winner that crashes or outgrows its memory in the longer runs is out, and the search goes on without it.
-  while (auto finalists = search(m_lab, m_judge, m_aim, candidates, m_aim.budget * k_search_ends)) {
+  while (auto finalists = search(m_lab, m_judge, m_aim, candidates, proof_starts - sustained)) {
     if (!m_aim.quick && !m_lab.facts().emulated) {
-      const Seconds end = std::min(m_aim.budget * k_sustained_ends, m_lab.used() + m_aim.budget * k_longest_sustained);
+      const Seconds end = std::min(proof_starts, m_lab.used() + 2 * sustained);
       finalists = choose_on_sustained_speed(m_lab, m_judge, m_aim, *finalists, end);
     }
     const Proof proof = prove(m_lab, m_aim, *finalists, m_aim.budget);

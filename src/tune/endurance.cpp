@@ -6,6 +6,7 @@ namespace armdyno {
 namespace {
 
 constexpr Seconds k_longest_run{300};
+constexpr Seconds k_useful_run{60};
 constexpr double k_sample_s = 1.5;
 
 // A turn in miniature, so that prefill and decode heat the device in their true proportions.
@@ -58,6 +59,8 @@ Finalists choose_on_sustained_speed(Lab& lab, Judge& judge, const Aim& aim, Fina
   std::vector<Candidate> challengers;
   if (aim.goal != "memory") {
     challengers = finalists.cooler;
+    const auto affordable = static_cast<size_t>(std::max((deadline - lab.used()) / k_useful_run - 1, 1.0));
+    challengers.resize(std::min(challengers.size(), affordable));
     challengers.insert(challengers.end(), finalists.rivals.begin(), finalists.rivals.end());
   }
   Endurance endurance(lab, aim, miniature_turn(lab, incumbent));
@@ -74,7 +77,7 @@ Finalists choose_on_sustained_speed(Lab& lab, Judge& judge, const Aim& aim, Fina
   // The search put the incumbent ahead, so a lead must stand clear of the noise.
   double best_lead = 0;
   for (const Candidate& challenger : challengers) {
-    const double lead = endurance.lead(challenger, incumbent, -1.5);
+    const double lead = endurance.lead(challenger, incumbent, -1);
     if (lead > best_lead && judge.qualifies(challenger)) {
       best_lead = lead;
       finalists.winner = challenger;

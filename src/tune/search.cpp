@@ -208,19 +208,25 @@ private:
     return close;
   }
 
+  // Likeliest first. Decode is bound by memory, so it gives up little speed with fewer or slower cores.
   std::vector<Candidate> cooler() const {
-    const auto with_fewer = [](const std::vector<Placement>& close, const Placement& now) {
-      const auto found = std::ranges::find_if(close, [&](auto& each) { return each.threads < now.threads; });
-      return found == close.end() ? now : *found;
-    };
-    const Placement decode = with_fewer(m_close_decode, decode_placement());
-    const Placement prefill = with_fewer(m_close_prefill, prefill_placement());
     std::vector<Candidate> found;
-    for (const Settings& settings : {with(decode, prefill_placement()), with(decode, prefill)}) {
-      const Candidate candidate{m_best.model, m_best.build, settings};
-      if (candidate != m_best && (found.empty() || found[0] != candidate)) {
+    const auto add = [&](const Placement& decode, const Placement& prefill) {
+      const Candidate candidate{m_best.model, m_best.build, with(decode, prefill)};
+      if (candidate != m_best && std::ranges::count(found, candidate) == 0) {
         found.push_back(candidate);
       }
+    };
+    const auto fewer = [](std::vector<Placement> close, const Placement& now) {
+      std::erase_if(close, [&](auto& each) { return each.threads >= now.threads; });
+      return close;
+    };
+    const auto decodes = fewer(m_close_decode, decode_placement());
+    for (const Placement& decode : decodes) {
+      add(decode, prefill_placement());
+    }
+    if (const auto prefills = fewer(m_close_prefill, prefill_placement()); !prefills.empty()) {
+      add(decodes.empty() ? decode_placement() : decodes[0], prefills[0]);
     }
     return found;
   }
