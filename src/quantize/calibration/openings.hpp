@@ -10,4 +10,7 @@ namespace armdyno {
 std::span<const std::string_view> calibration_openings();
 std::span<const std::string_view> calibration_requests();
 
+// Ready-made text in other languages, which small models soon drift out of when they write it themselves.
+std::string_view calibration_languages();
+
 } // namespace armdyno

@@ -15,6 +15,7 @@ namespace {
 constexpr int k_window_tokens = 512;
 constexpr int k_passages_per_window = 2;
 constexpr int k_windows_per_chat_window = 4;
+constexpr size_t k_windows_per_written_window = 10;
 
 // Narrow models need few tokens to pin their statistics down, and large ones pay dearly for each.
 int window_count(const llama_model& model, int window_tokens) {
@@ -57,6 +58,17 @@ Tokens next_window(const std::vector<Passage>& passages, size_t& next, size_t le
   return window;
 }
 
+// Each replaces a window of prose: their indexes are even, and those of chat odd.
+void mix_in_other_languages(const llama_model& model, std::vector<Tokens>& windows) {
+  const size_t length = windows[0].size();
+  size_t next = 0;
+  const Tokens written = next_window({{text_tokens(model, calibration_languages())}}, next, windows.size() * length);
+  auto unused = written.begin();
+  for (size_t index = 4; index < windows.size(); index += k_windows_per_written_window, unused += length) {
+    windows[index].assign(unused, unused + length);
+  }
+}
+
 std::vector<Tokens> sample_windows(const SourceModel& source, const CalibrationOptions& options) {
   const auto model = load_model(source.gguf);
   const int length = std::clamp(llama_model_n_ctx_train(model.get()), 2 * k_passages_per_window, k_window_tokens);
@@ -84,11 +96,12 @@ std::vector<Tokens> sample_windows(const SourceModel& source, const CalibrationO
     windows.push_back(index % k_windows_per_chat_window == 0 ? next_window(replies, next_reply, length)
                                                              : next_window(prose, next_prose, length));
   }
+  mix_in_other_languages(*model, windows);
   return windows;
 }
 
 std::string request_key(const SourceModel& model, const CalibrationOptions& options) {
-  Json request = {"calibration text 1", model.key, options.seed};
+  Json request = {"calibration text 1", model.key, options.seed, calibration_languages()};
   for (const auto texts : {calibration_openings(), calibration_requests()}) {
     request.push_back(std::vector<std::string>(texts.begin(), texts.end()));
   }
