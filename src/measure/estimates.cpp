@@ -69,9 +69,11 @@ std::vector<Sample> heated_samples(const std::vector<Sample>& samples) {
 }
 
 void summarize(Trial& trial, const Workload& workload) {
-  auto burst = in_phase(trial.samples, "final");
-  if (!mean_speed(burst, Part::turn, workload)) {
-    burst = in_phase(trial.samples, "search");
+  std::vector<Sample> burst;
+  for (const char* phase : {"final", "search", "sustained"}) {
+    if (!mean_speed(burst, Part::turn, workload)) {
+      burst = in_phase(trial.samples, phase);
+    }
   }
   if (const auto prefill = mean_speed(burst, Part::prefill, workload)) {
     trial.prefill_tok_s = prefill->value();

@@ -22,7 +22,7 @@ std::vector<Sample> in_phase(const std::vector<Sample>& samples, std::string_vie
 // The later half of the last sustained run, when the device is as hot as it gets.
 std::vector<Sample> heated_samples(const std::vector<Sample>& samples);
 
-// Sets the trial's speeds, intervals and times: from its final samples if it has any, else from the search's.
+// Sets the trial's speeds, intervals and times: from its final samples, else the search's, else sustained ones.
 void summarize(Trial& trial, const Workload& workload);
 
 } // namespace armdyno

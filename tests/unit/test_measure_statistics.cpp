@@ -122,5 +122,11 @@ TEST(Estimates, ATrialReportsItsFinalSamplesAndTheEndOfItsLastSustainedRun) {
   EXPECT_EQ(trial.sustained_s, 10);
 }
 
+TEST(Estimates, ATrialThatOnlyRanSustainedStillHasSpeeds) {
+  Trial trial{.samples = {{.phase = "sustained", .prefill_tok_s = 200, .decode_tok_s = 20}}};
+  summarize(trial, {});
+  EXPECT_NEAR(trial.decode_tok_s.value_or(0), 20, 1e-9);
+}
+
 } // namespace
 } // namespace armdyno
