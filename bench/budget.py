@@ -1,11 +1,10 @@
 """The chat turn of our file within a KL budget, against Q8_0 and the fastest stock file that is within it."""
 
 import argparse
-import tempfile
 from functools import partial
 from pathlib import Path
 
-from harness import medians_in_turn, outcome, print_table
+from harness import for_each_model, medians_in_turn, outcome, print_table
 from peers import Judge, llama_quantize, make_imatrix, turn_seconds
 from support.project import SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M, armdyno
 
@@ -61,10 +60,7 @@ def main() -> None:
     parser.add_argument("--max-kl", type=float, default=0.05)
     parser.add_argument("--chunks", type=int, default=12, help="of 512 tokens, for scoring and for the imatrix")
     parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    for size in options.models:
-        with tempfile.TemporaryDirectory() as folder:
-            compare(size, options, Path(folder))
+    for_each_model(parser.parse_args(), compare)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,9 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from harness import medians_in_turn, outcome, print_table, time_command
-from support.project import ARMDYNO, LLAMA_SOURCE, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
+from harness import MODELS, medians_in_turn, outcome, print_table, time_command
+from support.project import ARMDYNO, LLAMA_SOURCE
 
-MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B}
 LEAST_SPEED_UP = {"360M": 3}
 MOST_MEMORY_MB = {"1.7B": 400}
 

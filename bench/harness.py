@@ -1,5 +1,6 @@
 """What every benchmark shares: timing whole processes in turn, and printing tables."""
 
+import argparse
 import os
 import platform
 import re
@@ -10,6 +11,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from support.project import SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
+
+MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B}
 
 
 @dataclass
@@ -44,6 +49,13 @@ def medians_in_turn(contenders: Sequence[Callable[[], float]], rounds: int = 3) 
     """Each contender's median figure, taken in turn so that drift in the machine hits them alike."""
     figures = [[contender() for contender in contenders] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*figures, strict=True)]
+
+
+def for_each_model(options: argparse.Namespace, compare: Callable[[str, argparse.Namespace, Path], None]) -> None:
+    """Each of `options.models` gets a scratch folder, which is freed before the next needs the disk."""
+    for size in options.models:
+        with tempfile.TemporaryDirectory() as folder:
+            compare(size, options, Path(folder))
 
 
 def outcome(met: bool) -> str:

@@ -1,14 +1,12 @@
 """Our Q4_0 against llama-quantize's with an imatrix: KL on prose by people, and the time and memory that ours takes."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
-from harness import outcome, print_table, time_command
+from harness import MODELS, for_each_model, outcome, print_table, time_command
 from peers import Judge, llama_quantize, make_imatrix
-from support.project import ARMDYNO, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M, armdyno
+from support.project import ARMDYNO, armdyno
 
-MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B}
 MOST_KL_RATIO = 0.5
 MOST_MINUTES = {"135M": 3, "1.7B": 30}  # on 2 cores
 MOST_GB = {"1.7B": 8}
@@ -67,10 +65,7 @@ def main() -> None:
     parser.add_argument("--chunks", type=int, default=16, help="of 512 tokens, for scoring")
     parser.add_argument("--imatrix-chunks", type=int, default=32)
     parser.add_argument("--cache", type=Path, help="reuse what this armdyno cache holds, and time nothing")
-    options = parser.parse_args()
-    for size in options.models:
-        with tempfile.TemporaryDirectory() as folder:
-            compare(size, options, Path(folder))
+    for_each_model(parser.parse_args(), compare)
 
 
 if __name__ == "__main__":

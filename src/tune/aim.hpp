@@ -7,6 +7,9 @@
 
 namespace armdyno {
 
+// Peak memory varies this much between runs, so a file fits only with that to spare.
+constexpr double k_memory_noise = 1.01;
+
 // What one device's search is after, and within which limits.
 struct Aim {
   std::string goal = "turn";      // or decode, prefill, memory

@@ -1,5 +1,6 @@
 #include "tune/closest.hpp"
 
+#include "tune/aim.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 std::string closest_on(const Run& run, const DeviceResult& device) {
   const auto memory = [](const Trial& trial) { return static_cast<double>(trial.peak_memory_bytes.value_or(0)); };
   const auto memory_excess = [&](const Trial& trial) {
-    return memory(trial) * 1.01 / static_cast<double>(device.memory_budget_bytes);
+    return memory(trial) * k_memory_noise / static_cast<double>(device.memory_budget_bytes);
   };
   const auto kl_excess = [&](const Trial& trial) { return trial.kl.value_or(0) / run.max_kl; };
   const auto excess = [&](const Trial& trial) {

@@ -8,7 +8,6 @@
 namespace armdyno {
 namespace {
 
-constexpr double k_memory_noise = 1.01;
 constexpr double k_worthwhile_memory = 1.05;
 // What a tie may cost. Smaller than a reported tie, since several choices are made in a row.
 constexpr double k_affordable_gap = 0.01;
