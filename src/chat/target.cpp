@@ -41,20 +41,6 @@ Device default_device(const Run& run) {
 
 } // namespace
 
-const DevicePick* pick_for(const Run& run, const DeviceFacts& facts) {
-  const DevicePick* alike = nullptr;
-  for (const auto& pick : run.recommendation->devices) {
-    const auto& measured = run.device(pick.serial).facts;
-    if (pick.serial == facts.serial) {
-      return &pick;
-    }
-    if (measured.android && facts.android && measured.name == facts.name && measured.soc == facts.soc) {
-      alike = &pick;
-    }
-  }
-  return alike;
-}
-
 ChatTarget find_chat_target(SavedRun saved, const std::optional<std::string>& device_name) {
   recommendation_of(saved);
   Device device = device_name ? select_device(device_name) : default_device(saved.run);
@@ -70,7 +56,7 @@ ChatTarget find_chat_target(SavedRun saved, const std::optional<std::string>& de
 }
 
 fs::path verified_model(const SavedRun& saved) {
-  auto path = saved.folder / "model.gguf";
+  auto path = saved.folder / k_model_name;
   const bool exists = fs::exists(path);
   if (!exists || file_sha256(path) != saved.run.file(recommendation_of(saved).model).sha256) {
     throw InputError(path.string() + (exists ? " is not the file that the run measured" : " is missing"),

@@ -16,9 +16,6 @@ struct ChatTarget {
 // remedy, if that is unclear, the device is away, or the run has no settings for it.
 ChatTarget find_chat_target(SavedRun saved, const std::optional<std::string>& device_name);
 
-// The pick for this serial, else for the same model of phone, as after a move from USB to Wi-Fi. Null if none.
-const DevicePick* pick_for(const Run& run, const DeviceFacts& facts);
-
 // Throws InputError unless the run's model.gguf is the file that was measured.
 fs::path verified_model(const SavedRun& saved);
 

@@ -27,8 +27,7 @@ std::vector<SavedRun> load_runs(const std::vector<std::string>& paths) {
   std::set<fs::path> seen;
   std::vector<SavedRun> distinct;
   for (size_t i = 0; i < paths.size(); ++i) {
-    const fs::path path = paths[i];
-    if (seen.insert(fs::canonical(fs::is_directory(path) ? path / "results.json" : path)).second) {
+    if (seen.insert(fs::canonical(results_file(paths[i]))).second) {
       distinct.push_back(std::move(runs[i]));
     }
   }

@@ -20,7 +20,6 @@ ARMDYNO_DEFINE_JSON(Run, format_version, model, origin, created, versions, key, 
 
 namespace {
 
-constexpr const char* k_results_name = "results.json";
 constexpr const char* k_tune_again = "Restore the file, or run `armdyno tune` again.";
 constexpr int k_max_cpus = 512; // ggml's own limit
 
@@ -79,8 +78,12 @@ const DeviceResult& Run::device(std::string_view serial) const {
   return *found;
 }
 
+fs::path results_file(const fs::path& path) {
+  return fs::is_directory(path) ? path / k_results_name : path;
+}
+
 SavedRun load_run(const fs::path& path) {
-  const fs::path file = fs::is_directory(path) ? path / k_results_name : path;
+  const fs::path file = results_file(path);
   if (!fs::exists(file)) {
     throw InputError(fmt::format("{} is not a saved run: {} does not exist", path.string(), file.string()),
                      "Give the folder that `armdyno tune` wrote.");
@@ -104,6 +107,20 @@ SavedRun load_run(const fs::path& path) {
 
 void save_run(const SavedRun& saved) {
   write_file(saved.folder / k_results_name, json_document(saved.run));
+}
+
+const DevicePick* pick_for(const Run& run, const DeviceFacts& facts) {
+  const DevicePick* alike = nullptr;
+  for (const auto& pick : run.recommendation->devices) {
+    const auto& measured = run.device(pick.serial).facts;
+    if (pick.serial == facts.serial) {
+      return &pick;
+    }
+    if (measured.android && facts.android && measured.name == facts.name && measured.soc == facts.soc) {
+      alike = &pick;
+    }
+  }
+  return alike;
 }
 
 const Recommendation& recommendation_of(const SavedRun& saved) {

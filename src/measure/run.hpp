@@ -10,6 +10,13 @@ namespace armdyno {
 
 constexpr int k_format_version = 1;
 
+// What a run's folder holds.
+constexpr const char* k_results_name = "results.json";
+constexpr const char* k_model_name = "model.gguf";
+constexpr const char* k_page_name = "index.html";
+constexpr const char* k_markdown_name = "report.md";
+constexpr const char* k_ship_name = "ship";
+
 struct TensorType {
   std::string name;
   std::string type; // such as "Q4_0"
@@ -105,11 +112,16 @@ struct SavedRun {
   Run run;
 };
 
-// Takes a run's folder or its results.json. A damaged or newer one is an InputError.
+// These take a run's folder or its results.json.
+std::filesystem::path results_file(const std::filesystem::path& path);
+// A damaged or newer one is an InputError.
 SavedRun load_run(const std::filesystem::path& path);
 void save_run(const SavedRun& saved);
 
 // Throws InputError, with the remedy, if the run is unfinished or recommends nothing.
 const Recommendation& recommendation_of(const SavedRun& saved);
+
+// The pick for this serial, else for the same model of phone, as after a move from USB to Wi-Fi. Null if none.
+const DevicePick* pick_for(const Run& run, const DeviceFacts& facts);
 
 } // namespace armdyno

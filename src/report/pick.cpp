@@ -112,7 +112,7 @@ std::string reasons(const Standings& standings) {
 PickView view_pick(const Standings& standings) {
   const DevicePick& pick = *standings.pick;
   const ModelFile& file = standings.run.file(standings.run.recommendation->model);
-  std::vector<std::string> argv{"llama-server", "-m", "model.gguf"};
+  std::vector<std::string> argv{"llama-server", "-m", k_model_name};
   argv.insert(argv.end(), pick.llama_args.begin(), pick.llama_args.end());
 
   std::vector<Remark> remarks{build_remark(pick.build), {"Why", reasons(standings)}};

@@ -17,9 +17,6 @@ std::string trials_table(const std::vector<Trial>& trials);
 // and columns past its end are aligned left.
 std::string terminal_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment = {});
 
-constexpr const char* k_page_name = "index.html";
-constexpr const char* k_markdown_name = "report.md";
-
 // Throws InputError if `folder` holds a report.md or an index.html that armdyno did not write.
 void check_report_folder(const std::filesystem::path& folder);
 

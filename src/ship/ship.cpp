@@ -163,7 +163,7 @@ void write_ship_folder(const SavedRun& saved) {
   const Profiles profiles = ship_profiles(saved);
   const Run& run = saved.run;
   const ModelFile& model = run.file(run.recommendation->model);
-  const fs::path folder = saved.folder / "ship";
+  const fs::path folder = saved.folder / k_ship_name;
   write_file(folder / "armdyno_settings.h", c_header(run, model, profiles));
   write_file(folder / "armdyno.cmake", cmake_lines(profiles));
   write_file(folder / "armdyno.gradle", assets::k_ship_gradle);

@@ -3,7 +3,6 @@
 #include "device/lease.hpp"
 #include "measure/device_rig.hpp"
 #include "measure/lab.hpp"
-#include "tune/run_folder.hpp"
 #include "util/progress.hpp"
 
 #include <algorithm>
@@ -16,14 +15,10 @@ constexpr int k_least_samples = 5;
 constexpr int k_most_samples = 20;
 constexpr Seconds k_longest_wait{120};
 
-const DevicePick& pick_for(const SavedRun& saved, const DeviceFacts& facts) {
-  const auto& picks = recommendation_of(saved).devices;
-  auto found = std::ranges::find(picks, facts.serial, &DevicePick::serial);
-  if (found == picks.end()) {
-    // A wireless phone's serial changes with its address.
-    found = std::ranges::find(picks, facts.name, [&](auto& pick) { return saved.run.device(pick.serial).facts.name; });
-  }
-  if (found == picks.end()) {
+const DevicePick& required_pick(const SavedRun& saved, const DeviceFacts& facts) {
+  recommendation_of(saved);
+  const DevicePick* found = pick_for(saved.run, facts);
+  if (found == nullptr) {
     throw InputError(fmt::format("the run in {} was not measured on {}", saved.folder.string(), facts.name),
                      "Leave out --device to check it where it was measured, or tune for this device.");
   }
@@ -43,7 +38,7 @@ std::optional<LogMean> saved_speed(const Trial& trial, const DevicePick& pick, P
 } // namespace
 
 Recheck recheck(const SavedRun& saved, const Device& device, double tolerance) {
-  const DevicePick& pick = pick_for(saved, device.facts);
+  const DevicePick& pick = required_pick(saved, device.facts);
   const Trial& before = saved.run.trials[pick.trial];
   const Workload& workload = saved.run.workload;
   const Candidate candidate{before.model, usable_build(device.facts, pick.build).name, pick.settings};

@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* k_journals = "unfinished";
 // results.json goes last, so that a move which is cut short is taken up again.
-constexpr std::array k_run_files{k_model_name, "report.md", "index.html", "ship", k_journals, "results.json"};
+constexpr std::array k_run_files{k_model_name, k_markdown_name, k_page_name, k_ship_name, k_journals, k_results_name};
 
 } // namespace
 

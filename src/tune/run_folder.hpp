@@ -5,8 +5,6 @@
 
 namespace armdyno {
 
-constexpr const char* k_model_name = "model.gguf";
-
 // Sole use of a folder for one run.
 class RunFolder {
 public:
