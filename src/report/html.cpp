@@ -131,15 +131,14 @@ Markup evidence_markup(const RunView& run) {
 
 std::string to_html(const ReportView& view) {
   Markup body = view.overview ? section_markup(*view.overview) : Markup();
-  for (const auto& run : view.runs) {
+  body.source += each_run(view, [&](const RunView& run) {
     // A browser does not lay out closed details, so a hundred runs open about as fast as one.
-    body +=
-        view.runs.size() == 1
-            ? html("<article>{}{}</article>\n", summary_markup(run), evidence_markup(run))
-            : html(R"(<article>{}<details class="evidence"><summary>Evidence for {}</summary>{}</details></article>)"
-                   "\n",
-                   summary_markup(run), run.model, evidence_markup(run));
-  }
+    const Markup evidence = view.runs.size() == 1
+                                ? evidence_markup(run)
+                                : html(R"(<details class="evidence"><summary>Evidence for {}</summary>{}</details>)",
+                                       run.model, evidence_markup(run));
+    return html("<article>{}{}</article>\n", summary_markup(run), evidence).source;
+  });
   return html(R"(<!doctype html>
 {}
 <html lang="en"><head><meta charset="utf-8">

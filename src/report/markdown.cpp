@@ -130,6 +130,19 @@ std::string summary_text(const RunView& run, size_t level) {
   return text;
 }
 
+std::string evidence_text(const RunView& run, size_t level) {
+  std::string text;
+  for (const auto& device : run.devices) {
+    for (const auto& section : device.sections) {
+      text += section_text(section, level, device.name);
+    }
+  }
+  for (const auto& section : run.sections) {
+    text += section_text(section, level);
+  }
+  return text;
+}
+
 } // namespace
 
 std::string to_markdown(const ReportView& view) {
@@ -137,17 +150,9 @@ std::string to_markdown(const ReportView& view) {
   std::string text = fmt::format("{}\n\n{}", k_signature, level == 1 ? "" : heading(1, view.title));
   const std::string overview = view.overview ? section_text(*view.overview, 2) : "";
   text += level == 1 ? "" : overview;
-  for (const auto& run : view.runs) {
-    text += summary_text(run, level) + (level == 1 ? overview : "");
-    for (const auto& device : run.devices) {
-      for (const auto& section : device.sections) {
-        text += section_text(section, level + 1, device.name);
-      }
-    }
-    for (const auto& section : run.sections) {
-      text += section_text(section, level + 1);
-    }
-  }
+  text += each_run(view, [&](const RunView& run) {
+    return summary_text(run, level) + (level == 1 ? overview : "") + evidence_text(run, level + 1);
+  });
   text.pop_back();
   return text;
 }

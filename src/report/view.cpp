@@ -1,5 +1,6 @@
 #include "report/sections.hpp"
 #include "report/wording.hpp"
+#include "util/parallel.hpp"
 #include "util/text.hpp"
 
 #include <fmt/core.h>
@@ -85,7 +86,7 @@ RunView view_run(const Run& run, const std::filesystem::path& folder) {
   }
   view.sections.push_back(quality_section(run));
   if (recommendation != nullptr) {
-    view.gguf = (folder / "model.gguf").lexically_normal().string();
+    view.gguf = (folder / k_model_name).lexically_normal().string();
     if (const auto& file = run.file(recommendation->model); !file.tensors.empty()) {
       view.sections.push_back(recipe_section(file));
     }
@@ -118,13 +119,20 @@ Section overview_section(const std::vector<SavedRun>& runs) {
 ReportView view_report(const std::vector<SavedRun>& runs, const std::filesystem::path& folder) {
   namespace fs = std::filesystem;
   ReportView view{runs.size() == 1 ? runs[0].run.model : counted(runs.size(), "run")};
-  for (const auto& saved : runs) {
-    view.runs.push_back(view_run(saved.run, fs::proximate(fs::absolute(saved.folder), fs::absolute(folder))));
-  }
+  view.runs.resize(runs.size());
+  parallel_for(runs.size(), [&](size_t i) {
+    view.runs[i] = view_run(runs[i].run, fs::proximate(fs::absolute(runs[i].folder), fs::absolute(folder)));
+  });
   if (auto overview = overview_section(runs); overview.table.rows.size() > 1) {
     view.overview = std::move(overview);
   }
   return view;
+}
+
+std::string each_run(const ReportView& view, const std::function<std::string(const RunView&)>& render) {
+  std::vector<std::string> parts(view.runs.size());
+  parallel_for(parts.size(), [&](size_t i) { parts[i] = render(view.runs[i]); });
+  return join(parts, "");
 }
 
 Table table_of_bars(std::string subject, const std::vector<Chart>& charts) {

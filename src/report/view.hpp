@@ -2,6 +2,7 @@
 
 #include "measure/run.hpp"
 
+#include <functional>
 #include <variant>
 
 // All that a report says, as plain text and numbers. The terminal, Markdown and HTML only lay it out.
@@ -158,6 +159,9 @@ Section overview_section(const std::vector<SavedRun>& runs);
 
 // Near the top of every report, to tell it from the user's own files.
 constexpr std::string_view k_signature = "<!-- Written by armdyno -->";
+
+// What `render` makes of each run, joined in order. Runs are rendered in parallel.
+std::string each_run(const ReportView& view, const std::function<std::string(const RunView&)>& render);
 
 std::string to_markdown(const ReportView& view);
 std::string to_html(const ReportView& view);
