@@ -159,6 +159,18 @@ Quality score_with(const Reference& reference, const Scorer& scorer, double shar
   return tally.finish();
 }
 
+Quality original_quality(const Reference& reference) {
+  Tally tally;
+  for (const ReferencePassage& passage : reference.passages) {
+    ScoreAnswer answer{.log_probs = passage.log_probs};
+    for (size_t position = 0; position < passage.positions(); ++position) {
+      answer.best.push_back(passage.likeliest(position));
+    }
+    tally.add({&passage, passage.positions()}, answer);
+  }
+  return tally.finish();
+}
+
 Quality score_file(const Reference& reference, const std::filesystem::path& gguf, double share) {
   return cached_result("score", {reference.key, file_sha256(gguf), share}, [&]() -> Json {
     const auto model = load_model(gguf);

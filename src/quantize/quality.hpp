@@ -48,6 +48,8 @@ using Scorer = std::function<ScoreAnswer(const ScoreQuery&)>;
 
 // Scores through any engine, such as a phone's. With `share` below 1, that part of every kind of text.
 Quality score_with(const Reference& reference, const Scorer& scorer, double share = 1);
+// The original model's score, which the reference holds already.
+Quality original_quality(const Reference& reference);
 // Scores with this machine's kernels. Cached by the file's content.
 Quality score_file(const Reference& reference, const std::filesystem::path& gguf, double share = 1);
 

@@ -48,7 +48,8 @@ Contenders prepare_contenders(const SourceModel& model, const std::vector<Device
     Subject subject = describe_subject(name, method, path);
     subject.file.sha256 = file_sha256(path);
     if (contenders.reference) {
-      subject.file.quality = score_file(*contenders.reference, path);
+      subject.file.quality =
+          path == model.gguf ? original_quality(*contenders.reference) : score_file(*contenders.reference, path);
       note(fmt::format("{}: KL {:.4f}", name, subject.file.quality->kl));
     }
     contenders.subjects[name] = std::move(subject);

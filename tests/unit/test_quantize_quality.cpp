@@ -195,6 +195,11 @@ TEST_F(Scoring, FewerBitsScoreWorseAndTheOriginalScoresZero) {
   const SourceModel model = random_model(32);
   const auto reference = held_out_reference(model, {{{"user", std::string(held_out::prose()[1])}}});
   const Quality same = score_file(*reference, model.gguf);
+  const Quality recorded = original_quality(*reference);
+  EXPECT_EQ(recorded.kl, 0);
+  EXPECT_EQ(recorded.top_token_agreement, 1);
+  EXPECT_EQ(recorded.tokens, same.tokens);
+  EXPECT_NEAR(recorded.perplexity, same.perplexity, 1e-4 * same.perplexity);
   EXPECT_LT(same.kl, 1e-8);
   EXPECT_EQ(same.top_token_agreement, 1);
   EXPECT_NEAR(same.perplexity / same.original_perplexity, 1, 1e-5);
