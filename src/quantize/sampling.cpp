@@ -14,7 +14,7 @@ namespace armdyno {
 namespace {
 
 // Matrix products gain little from wider batches, and each sequence has a KV cache of its own.
-constexpr size_t k_max_sequences = 32;
+constexpr size_t k_max_sequences = 36;
 
 Tokens tokenize(const llama_vocab* vocab, std::string_view text, bool parse_special) {
   Tokens tokens(text.size() + 8);
@@ -223,10 +223,12 @@ std::vector<Passage> sample_passages(llama_model& model, const std::vector<Token
   const int limit = std::max(2, std::min(options.max_tokens, llama_model_n_ctx_train(&model)));
   std::vector<Passage> passages;
   int longest = 0;
+  double tokens_in_all = 0;
   for (const Tokens& start : starts) {
     Tokens tokens = shortened(start, limit - std::min(options.max_new_tokens, limit / 2));
     const auto size = static_cast<int>(tokens.size());
     longest = std::max(longest, size);
+    tokens_in_all += size + options.max_new_tokens;
     passages.push_back({std::move(tokens), size});
   }
   if (passages.empty() || options.max_new_tokens <= 0) {
@@ -235,11 +237,12 @@ std::vector<Passage> sample_passages(llama_model& model, const std::vector<Token
 
   const size_t slots = std::min(passages.size(), k_max_sequences);
   Sampler sampler(model, options, slots, std::min(limit, longest + options.max_new_tokens));
-  Progress progress(options.label, static_cast<double>(passages.size()) * options.max_new_tokens);
+  Progress progress(options.label, tokens_in_all);
   for (size_t next = 0; next < passages.size() || sampler.active() > 0;) {
     for (; next < passages.size() && sampler.active() < slots; ++next) {
       check_interrupt();
       sampler.start(passages[next], next);
+      progress.advance(passages[next].first_generated);
     }
     progress.advance(sampler.step());
   }
