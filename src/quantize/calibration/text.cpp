@@ -2,25 +2,44 @@
 
 #include "quantize/calibration/openings.hpp"
 #include "quantize/sampling.hpp"
+#include "quantize/stock.hpp"
 #include "util/file.hpp"
 #include "util/hash.hpp"
 #include "util/json.hpp"
 #include "util/paths.hpp"
 
 #include <algorithm>
+#include <array>
+#include <map>
 
 namespace armdyno {
 namespace {
 
 constexpr int k_window_tokens = 512;
 constexpr int k_passages_per_window = 2;
-constexpr int k_windows_per_chat_window = 4;
-constexpr size_t k_windows_per_written_window = 10;
+constexpr int k_fewest_windows = 4;
+constexpr int k_most_tokens = 32768;
+constexpr uintmax_t k_large_model_bytes = 2'000'000'000;
 
-// Narrow models need few tokens to pin their statistics down, and large ones pay dearly for each.
-int window_count(const llama_model& model, int window_tokens) {
-  const int most = llama_model_n_params(&model) > 1'000'000'000 ? 16384 : 32768;
-  return std::max(k_windows_per_chat_window, std::min(64 * llama_model_n_embd(&model), most) / window_tokens);
+enum Kind { prose, chat, languages };
+
+// Any first few windows stand for the whole. Other languages are ready-made, as small models soon drift out of them.
+constexpr std::array k_mix = {prose, languages, prose, chat, prose, prose,     languages, chat,
+                              prose, prose,     prose, chat, prose, languages, prose,     chat};
+
+// Narrow models need few tokens to pin their statistics down.
+std::vector<Kind> window_kinds(const llama_model& model, int window_tokens) {
+  const int tokens = std::min(64 * llama_model_n_embd(&model), k_most_tokens);
+  std::vector<Kind> kinds(std::max(k_fewest_windows, tokens / window_tokens));
+  for (size_t index = 0; index < kinds.size(); ++index) {
+    kinds[index] = k_mix[index % k_mix.size()];
+  }
+  return kinds;
+}
+
+// A large model still writes well in 4 bits, and half as fast again.
+fs::path writer_file(const SourceModel& source) {
+  return fs::file_size(source.gguf) > k_large_model_bytes ? stock_file(source, "Q4_0") : source.gguf;
 }
 
 // The user's prompts, spread evenly over their file, alternate with ours.
@@ -47,6 +66,15 @@ std::vector<Tokens> prose_starts(const llama_model& model, size_t count) {
   return starts;
 }
 
+std::vector<Passage> cut_into_passages(std::span<const llama_token> text, size_t length) {
+  std::vector<Passage> passages;
+  for (size_t first = 0; first < text.size(); first += length) {
+    const auto part = text.subspan(first, std::min(length, text.size() - first));
+    passages.push_back({{part.begin(), part.end()}});
+  }
+  return passages;
+}
+
 // Fills a window with the next passages, starting over if they run out.
 Tokens next_window(const std::vector<Passage>& passages, size_t& next, size_t length) {
   Tokens window;
@@ -58,50 +86,41 @@ Tokens next_window(const std::vector<Passage>& passages, size_t& next, size_t le
   return window;
 }
 
-// Each replaces a window of prose: their indexes are even, and those of chat odd.
-void mix_in_other_languages(const llama_model& model, std::vector<Tokens>& windows) {
-  const size_t length = windows[0].size();
-  size_t next = 0;
-  const Tokens written = next_window({{text_tokens(model, calibration_languages())}}, next, windows.size() * length);
-  auto unused = written.begin();
-  for (size_t index = 4; index < windows.size(); index += k_windows_per_written_window, unused += length) {
-    windows[index].assign(unused, unused + length);
-  }
-}
-
 std::vector<Tokens> sample_windows(const SourceModel& source, const CalibrationOptions& options) {
-  const auto model = load_model(source.gguf);
+  const auto model = load_model(writer_file(source));
   const int length = std::clamp(llama_model_n_ctx_train(model.get()), 2 * k_passages_per_window, k_window_tokens);
-  const int count = window_count(*model, length);
-  const int chat_count = count / k_windows_per_chat_window;
+  const std::vector<Kind> kinds = window_kinds(*model, length);
+  const size_t chat_count = std::ranges::count(kinds, chat);
+  const size_t prose_count = std::ranges::count(kinds, prose);
   const int passage_tokens = length / k_passages_per_window;
 
+  std::map<Kind, std::vector<Passage>> passages;
   // Replies may stop early, so a window of them takes an extra one.
-  const auto replies =
+  passages[chat] =
       sample_passages(*model, chat_starts(*model, options.user_prompts, chat_count * (k_passages_per_window + 1)),
                       {.seed = options.seed,
                        .max_new_tokens = passage_tokens * 3 / 4,
                        .max_tokens = length,
                        .label = "Writing calibration replies"});
-  const auto prose = sample_passages(*model, prose_starts(*model, (count - chat_count) * k_passages_per_window),
-                                     {.seed = options.seed,
-                                      .min_new_tokens = passage_tokens,
-                                      .max_new_tokens = passage_tokens,
-                                      .max_tokens = passage_tokens,
-                                      .label = "Writing calibration prose"});
+  passages[prose] = sample_passages(*model, prose_starts(*model, prose_count * k_passages_per_window),
+                                    {.seed = options.seed,
+                                     .min_new_tokens = passage_tokens,
+                                     .max_new_tokens = passage_tokens,
+                                     .max_tokens = passage_tokens,
+                                     .label = "Writing calibration prose"});
+  passages[languages] = cut_into_passages(text_tokens(*model, calibration_languages()), length);
+
   std::vector<Tokens> windows;
-  size_t next_reply = 0;
-  size_t next_prose = 0;
-  for (int index = 1; index <= count; ++index) {
-    windows.push_back(index % k_windows_per_chat_window == 0 ? next_window(replies, next_reply, length)
-                                                             : next_window(prose, next_prose, length));
+  windows.reserve(kinds.size());
+  std::map<Kind, size_t> next;
+  for (const Kind kind : kinds) {
+    windows.push_back(next_window(passages[kind], next[kind], length));
   }
-  mix_in_other_languages(*model, windows);
   return windows;
 }
 
 std::string request_key(const SourceModel& model, const CalibrationOptions& options) {
-  Json request = {"calibration text 1", model.key, options.seed, calibration_languages()};
+  Json request = {"calibration text 2", model.key, options.seed, calibration_languages()};
   for (const auto texts : {calibration_openings(), calibration_requests()}) {
     request.push_back(std::vector<std::string>(texts.begin(), texts.end()));
   }
