@@ -20,7 +20,7 @@ ARMDYNO_DEFINE_JSON(BudgetedFile, file, recipe, quality, files_tried)
 
 namespace {
 
-constexpr int k_search_version = 1;
+constexpr int k_search_version = 2;
 
 BudgetedFile search(const SourceModel& model, double max_kl, const RecipeSpace& space,
                     const CalibrationOptions& calibration, const std::vector<Prompt>& user_prompts) {

@@ -29,6 +29,16 @@ constexpr std::string_view k_brief_prompts[] = {
     "What is the opposite of scarce?",
     "Good morning!",
     "Shorten this: The meeting that was planned for Monday has been moved to Thursday.",
+    "What is the capital of Peru?",
+    "How many legs does a spider have?",
+    "Give the plural of mouse.",
+    "Yes or no: is 91 a prime number?",
+    "See you tomorrow.",
+    "Which metal is liquid at room temperature?",
+    "Put this in the past tense: She sings and he laughs.",
+    "Name one bird that cannot fly.",
+    "What is 15 times 4?",
+    "Sorry, wrong window.",
 };
 
 constexpr std::string_view k_code[] = {
@@ -67,6 +77,41 @@ constexpr std::string_view k_code[] = {
   return rows.map((r) => ({ ...r, owed: Number(r.owed) / 100 }));
 }
 )text",
+    R"text(func (s *Store) Expire(now time.Time) (dropped int, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, lease := range s.leases {
+		if lease.Until.After(now) || lease.Pinned {
+			continue
+		}
+		if err = s.log.Append(opDrop, id); err != nil {
+			return dropped, fmt.Errorf("dropping %q: %w", id, err)
+		}
+		delete(s.leases, id)
+		dropped++
+	}
+	return dropped, nil
+}
+)text",
+    R"text(class TideViewModel(private val repo: TideRepository) : ViewModel() {
+    private val harbour = MutableStateFlow<Harbour?>(null)
+
+    val nextHighWater = harbour.filterNotNull()
+        .flatMapLatest { repo.forecast(it.id) }
+        .map { tides -> tides.firstOrNull { it.isHigh && it.time > Clock.System.now() } }
+        .stateIn(viewModelScope, SharingStarted.WhileSubscribed(5_000), null)
+}
+)text",
+    R"text(# Keep the newest few snapshots of each volume.
+keep=${1:-7}
+for volume in /srv/volumes/*/; do
+  name=$(basename "$volume")
+  ls -1d "/srv/snapshots/$name"-* 2>/dev/null | sort -r | tail -n +"$((keep + 1))" |
+    while read -r old; do
+      btrfs subvolume delete "$old" || echo "could not delete $old" >&2
+    done
+done
+)text",
 };
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma): each passage runs over several lines
@@ -90,6 +135,25 @@ constexpr std::string_view k_other_languages[] = {
 
     "Pemerintah daerah berencana membangun pasar baru di dekat pelabuhan, tetapi para pedagang menolak pindah "
     "karena harga sewanya dianggap terlalu mahal dan lokasinya jauh dari permukiman warga.",
+
+    "Quando il fornaio andò in pensione, nessuno volle rilevare il negozio, e per un anno intero il paese"
+    " dovette far arrivare il pane dalla valle. Poi una coppia di forestieri riaccese il forno, sbagliando"
+    " quasi tutto.",
+
+    "駅の改札を出ると、雨はもう止んでいた。傘を電車に忘れたことに気づいたが、戻る気にはな"
+    "れず、そのまま川沿いの道を歩き始めた。",
+
+    "O tribunal considerou que o senhorio não podia aumentar a renda sem aviso prévio, mesmo tendo feito"
+    " obras no prédio. A sentença ainda admite recurso, mas os moradores já festejaram na rua.",
+
+    "Les abeilles ne dorment pas vraiment en hiver : elles se serrent autour de la reine et font vibrer"
+    " leurs muscles pour maintenir la grappe au chaud, ce qui épuise peu à peu leurs réserves de miel.",
+
+    "Si la impresora no aparece en la lista, compruebe que ambos equipos están conectados a la misma red."
+    " En algunos modelos hay que mantener pulsado el botón lateral hasta que la luz deje de parpadear.",
+
+    "Mein Nachbar repariert seit Jahren alte Radios, obwohl er kaum noch etwas hört. Er behauptet, er"
+    " erkenne am Geruch, welches Bauteil durchgebrannt sei, und meistens hat er damit sogar recht.",
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)
 

@@ -47,11 +47,10 @@ const Attempt& best_of(const std::vector<Attempt>& attempts) {
 double budget_used(const Quality& quality, const Quality& stock, double max_kl) {
   double used = 0;
   for (const auto& [text, kl] : quality.kl_by_text) {
-    const double error = quality.kl_error_by_text.at(text);
     if (is_budgeted_text(text)) {
-      used = std::max(used, (kl + error) / max_kl);
+      used = std::max(used, (kl + quality.kl_error_by_text.at(text)) / max_kl);
     } else if (const auto found = stock.kl_by_text.find(text); found != stock.kl_by_text.end() && found->second > 0) {
-      used = std::max(used, (kl - 2 * error) / (found->second / stock.kl * max_kl));
+      used = std::max(used, kl / (found->second / stock.kl * max_kl));
     }
   }
   return used;

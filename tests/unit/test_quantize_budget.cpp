@@ -227,7 +227,8 @@ TEST(RecipeSearch, OtherTextMayNotBeWorseThanStockAtTheBudget) {
   const Quality stock = quality(0.1, 0.2);
   EXPECT_NEAR(budget_used(quality(0.044, 0.09), stock, 0.05), 0.9, 1e-9);
   EXPECT_GT(budget_used(quality(0.0495, 0.09), stock, 0.05), 1);
-  EXPECT_NEAR(budget_used(quality(0.044, 0.13), stock, 0.05), 1.2, 1e-9);
+  EXPECT_NEAR(budget_used(quality(0.044, 0.12), stock, 0.05), 1.2, 1e-9);
+  EXPECT_GT(budget_used(quality(0.044, 0.101), stock, 0.05), 1);
 }
 
 } // namespace
