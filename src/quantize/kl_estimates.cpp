@@ -19,7 +19,7 @@ namespace {
 constexpr int k_estimates_version = 2;
 
 // Finished files lose this many times what the survey finds on calibration text.
-constexpr double k_held_out_factor = 0.62;
+constexpr double k_held_out_factor = 0.77;
 // A quantized product rounds its input to 8 bits too, which costs this share of what Q4_0 weights do.
 constexpr double k_activation_share = 0.08;
 

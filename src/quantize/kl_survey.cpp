@@ -3,6 +3,7 @@
 #include "quantize/calibration/folding.hpp"
 #include "quantize/calibration/pass.hpp"
 #include "quantize/calibration/sensitivity.hpp"
+#include "quantize/calibration/tied_head.hpp"
 #include "quantize/rounding/feedback.hpp"
 #include "quantize/rounding/products.hpp"
 #include "util/parallel.hpp"
@@ -154,6 +155,16 @@ private:
     return square_roots(std::move(weights));
   }
 
+  // Every other product's input is balanced, so that rounding it costs little.
+  void add_input_rounding(KlByType& tied_head, std::span<const float> row_weights) const {
+    if (std::ranges::any_of(tied_head, rounds_input_coarsely, &KlByType::value_type::first)) {
+      const double loss = balance_tied_head(m_graph, m_tensors, m_recipe, m_windows[0], row_weights).loss;
+      for (auto& [type, kl] : tied_head) {
+        kl += rounds_input_coarsely(type) ? loss : 0;
+      }
+    }
+  }
+
   void survey_vocabulary() {
     const auto row_weights = m_sensitivity.head_row_weights();
     const auto draw = [&](const std::string& name) {
@@ -172,6 +183,7 @@ private:
     if (m_tensors.head_is_tied()) {
       add_scaled(moments.all(), m_sensitivity.head_moments().all());
       m_estimates.multiplied[k_embedding_tensor] = round(k_embedding_tensor, embedding, moments, {});
+      add_input_rounding(m_estimates.multiplied[k_embedding_tensor], row_weights);
     }
 
     Matrix head = draw(k_separate_head_tensor);

@@ -19,8 +19,10 @@ constexpr int k_vocabulary = 320;
 constexpr int k_layers = 2;
 constexpr int k_window = 80;
 
+using Change = std::function<void(std::map<std::string, Matrix>&)>;
+
 // Random weights and no tokenizer: enough for llama.cpp to build the architecture's graph.
-void write_model(const fs::path& path, const std::string& architecture) {
+void write_model(const fs::path& path, const std::string& architecture, const Change& change) {
   const bool gemma = architecture.starts_with("gemma");
   std::map<std::string, Matrix> tensors;
   const auto add = [&](const std::string& name, int64_t rows, int64_t columns) {
@@ -51,6 +53,8 @@ void write_model(const fs::path& path, const std::string& architecture) {
       add(prefix + "attn_k_norm.weight", 1, k_head);
     }
   }
+
+  change(tensors);
 
   GgufWriter writer(path);
   gguf_set_val_str(writer.metadata(), "general.architecture", architecture.c_str());
@@ -84,16 +88,18 @@ Tokens random_window(unsigned seed) {
 
 class TinyModel {
 public:
-  explicit TinyModel(const std::string& architecture) {
+  explicit TinyModel(const std::string& architecture, const Change& change = [](auto&) {}) {
     setenv("ARMDYNO_CACHE", m_folder.path().c_str(), 1);
-    write_model(path(), architecture);
+    write_model(path(), architecture, change);
     m_tensors.emplace(path());
   }
   ~TinyModel() { unsetenv("ARMDYNO_CACHE"); }
 
   fs::path path() const { return m_folder.path() / "model.gguf"; }
   const SourceTensors& tensors() const { return *m_tensors; }
-  std::optional<Graph> graph() const { return record_graph(*load_plain_model(path()), tensors(), random_window(0)); }
+  std::optional<Graph> graph(const Tokens& window = random_window(0)) const {
+    return record_graph(*load_plain_model(path()), tensors(), window);
+  }
 
   Recipe recipe(ggml_type type) const {
     Recipe result;
@@ -112,7 +118,7 @@ public:
       text.windows.push_back(random_window(seed));
     }
     const Shelf shelf(m_folder.path() / random_hex(8));
-    round_with_compensation(*graph(), tensors(), text, recipe, shelf);
+    round_with_compensation(*graph(text.windows[0]), tensors(), text, recipe, shelf);
     return error_of(recipe, shelf);
   }
 
@@ -211,6 +217,29 @@ TEST(Calibration, RecipesMayMixAnyTypesAndLeaveTensorsOut) {
   recipe.erase("blk.1.attn_k.weight");
   recipe.erase("blk.0.attn_output.weight");
   EXPECT_LT(model.error_of(recipe), 0.95 * model.error_of_plain(recipe));
+}
+
+// Against plain rounding, for a tied Q6_K head whose input has a few huge channels. `early_size` is theirs
+// in the first layer, against the other channels.
+double error_with_huge_head_inputs(const std::string& architecture, float early_size) {
+  const TinyModel model(architecture, [&](auto& tensors) {
+    for (const int channel : {3, 100, 201}) {
+      tensors["output_norm.weight"].row(0)[channel] = 50;
+      scale_columns(tensors["token_embd.weight"].all().some_columns(channel, 1), std::array{early_size});
+      scale_columns(tensors["blk.0.attn_output.weight"].all().some_rows(channel, 1), std::vector(k_width, early_size));
+    }
+  });
+  Recipe recipe = model.recipe(GGML_TYPE_Q8_0);
+  recipe["token_embd.weight"] = GGML_TYPE_Q6_K;
+  return model.error_of(recipe) / model.error_of_plain(recipe);
+}
+
+TEST(Calibration, ATiedHeadIsBalancedWhereHugeChannelsStartSmall) {
+  EXPECT_LT(error_with_huge_head_inputs("llama", 0.02F), 0.6);
+}
+
+TEST_P(EachArchitecture, ATiedHeadIsLeftAloneWhereBalancingWouldHarm) {
+  EXPECT_LT(error_with_huge_head_inputs(GetParam(), 1), 1.1);
 }
 
 TEST(Calibration, AGraphWithAnUnknownOperationIsNotRecorded) {

@@ -2,6 +2,7 @@
 
 #include "quantize/calibration/folding.hpp"
 #include "quantize/calibration/pass.hpp"
+#include "quantize/calibration/tied_head.hpp"
 #include "quantize/rounding/cholesky.hpp"
 #include "quantize/rounding/feedback.hpp"
 #include "quantize/rounding/method.hpp"
@@ -19,7 +20,19 @@ struct Job {
   const Sensitivity& sensitivity;
   int64_t window_tokens;
   int64_t tokens;
+  TiedHeadBalance tied_head; // empty unless the head is tied and its input is rounded coarsely
 };
+
+bool keeps_head_tied(const SourceTensors& tensors, const Recipe& recipe) {
+  return tensors.head_is_tied() && !recipe.contains(k_separate_head_tensor);
+}
+
+void shelve(const Job& job, const Section& section, PackedTensors packed, const Shelf& shelf) {
+  job.tied_head.apply(section, job.recipe, job.tensors, packed);
+  for (const auto& [name, bytes] : packed) {
+    shelf.put(name, bytes);
+  }
+}
 
 // Softmax ignores what all logits have in common, and what is left is smaller, so it rounds more finely.
 void remove_mean_row(Matrix& head, const std::vector<float>& row_weights) {
@@ -167,14 +180,15 @@ Matrix round_embedding(const Job& job, const Shelf& shelf) {
     return embedding;
   }
   Matrix moments = job.sensitivity.embedding_moments();
-  if (job.tensors.head_is_tied() && !job.recipe.contains(k_separate_head_tensor)) {
+  if (keeps_head_tied(job.tensors, job.recipe)) {
     add_scaled(moments.all(), job.sensitivity.head_moments().all());
   }
   std::vector<GroupMember> members;
   members.push_back({std::move(embedding), type->second, {}, job.sensitivity.head_row_weights()});
-  const std::string packed = std::move(round_group(std::move(members), moments, {}, job.tokens).packed[0]);
-  shelf.put(k_embedding_tensor, packed);
-  return unpack(packed, type->second, moments.columns());
+  const RoundedGroup rounded =
+      round_group(std::move(members), moments, {.fixed = job.tied_head.column_scales}, job.tokens);
+  shelve(job, job.graph.sections.back(), {{k_embedding_tensor, rounded.packed[0]}}, shelf);
+  return rounded.for_unscaled_input(0, type->second);
 }
 
 // The original model's stream above the rounded one's.
@@ -191,12 +205,18 @@ Matrix first_streams(const Job& job, const CalibrationText& text, const Shelf& s
 void round_with_compensation(const Graph& graph, const SourceTensors& tensors, const CalibrationText& text,
                              const Recipe& recipe, const Shelf& shelf) {
   const Sensitivity sensitivity(graph, tensors, text);
+  const auto embedding = recipe.find(k_embedding_tensor);
+  const bool balances_head =
+      keeps_head_tied(tensors, recipe) && embedding != recipe.end() && rounds_input_coarsely(embedding->second);
   const Job job{graph,
                 tensors,
                 recipe,
                 sensitivity,
                 std::ssize(text.windows[0]),
-                std::ssize(text.windows[0]) * std::ssize(text.windows)};
+                std::ssize(text.windows[0]) * std::ssize(text.windows),
+                balances_head
+                    ? balance_tied_head(graph, tensors, recipe, text.windows[0], sensitivity.head_row_weights())
+                    : TiedHeadBalance()};
   const int64_t count = std::ssize(graph.sections) - (recipe.contains(k_separate_head_tensor) ? 0 : 1);
 
   Checkpoint checkpoint(shelf, "residual streams");
@@ -209,12 +229,10 @@ void round_with_compensation(const Graph& graph, const SourceTensors& tensors, c
     streams = first_streams(job, text, shelf);
   }
   for (int64_t index = done; index < count; ++index, progress.advance()) {
-    const PackedTensors packed =
+    PackedTensors packed =
         SectionRounder(job, graph.sections[index])
             .run(streams.all().some_rows(0, job.tokens), streams.all().some_rows(job.tokens, job.tokens));
-    for (const auto& [name, bytes] : packed) {
-      shelf.put(name, bytes);
-    }
+    shelve(job, graph.sections[index], std::move(packed), shelf);
     checkpoint.reached(index + 1, streams);
   }
 }

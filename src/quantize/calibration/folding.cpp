@@ -62,17 +62,23 @@ void Folding::apply(std::span<const float> channel_scales, PackedTensors& packed
     factors[m_freedom.scale_of[channel]] = 1 / channel_scales[channel];
   }
   for (const std::string& name : m_makers) {
-    if (const auto type = m_recipe.find(name); type != m_recipe.end()) {
-      const std::span<char> rows = packed.at(name);
-      const size_t row_bytes = rows.size() / factors.size();
-      for (size_t row = 0; row < factors.size(); ++row) {
-        rescale_packed(*find_format(type->second), rows.subspan(row * row_bytes, row_bytes), factors[row]);
-      }
-    } else {
-      Matrix vector = m_tensors.values(name);
-      scale_columns(vector.all(), factors);
-      packed[name] = vector.bytes();
+    rescale_channels(name, factors, m_recipe, m_tensors, packed);
+  }
+}
+
+void rescale_channels(const std::string& name, std::span<const float> factors, const Recipe& recipe,
+                      const SourceTensors& tensors, PackedTensors& packed) {
+  if (const auto type = recipe.find(name); type != recipe.end()) {
+    const std::span<char> rows = packed.at(name);
+    const size_t row_bytes = rows.size() / factors.size();
+    for (size_t row = 0; row < factors.size(); ++row) {
+      rescale_packed(*find_format(type->second), rows.subspan(row * row_bytes, row_bytes), factors[row]);
     }
+  } else {
+    Matrix vector =
+        packed.contains(name) ? unpack(packed.at(name), GGML_TYPE_F32, std::ssize(factors)) : tensors.values(name);
+    scale_columns(vector.all(), factors);
+    packed[name] = vector.bytes();
   }
 }
 

@@ -11,6 +11,10 @@ namespace armdyno {
 // The new bytes of tensors, by name.
 using PackedTensors = std::map<std::string, std::string>;
 
+// Multiplies each row of a matrix that is rounded already, or each entry of an F32 vector, by its factor.
+void rescale_channels(const std::string& name, std::span<const float> factors, const Recipe& recipe,
+                      const SourceTensors& tensors, PackedTensors& packed);
+
 // Scales the channels of a value by changing the tensors that make it: a norm's gain, the rows of attention's
 // values, or those of a feed-forward network's linear half. The model computes the same, and the file is no larger.
 class Folding {

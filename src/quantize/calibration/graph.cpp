@@ -12,7 +12,7 @@
 namespace armdyno {
 namespace {
 
-constexpr size_t k_outputs_kept = 16;
+constexpr size_t k_outputs_kept = 256;
 
 float float_parameter(const ggml_tensor* node, int index) {
   return std::bit_cast<float>(node->op_params[index]);

@@ -38,7 +38,7 @@ struct Section {
 struct Graph {
   std::vector<Section> sections;
   bool logits_are_final = true; // no soft cap or scale follows the head
-  Matrix head_inputs;           // for the last few tokens, as llama.cpp computed them
+  Matrix head_inputs;           // for the last tokens, as llama.cpp computed them
 };
 
 // Holds for windows as long as this one. Empty if the graph has anything but the operations above.

@@ -112,7 +112,7 @@ Matrix RoundedGroup::for_unscaled_input(size_t member, ggml_type type) const {
 RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments, const ChannelFreedom& freedom,
                          int64_t tokens) {
   const int64_t count = moments.rows();
-  RoundedGroup result{std::vector<float>(count, 1)};
+  RoundedGroup result{freedom.fixed.empty() ? std::vector<float>(count, 1) : freedom.fixed};
   std::vector<float>& scale = result.channel_scales;
 
   int narrowest = k_block;
@@ -120,8 +120,10 @@ RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments
     const Format* format = find_format(member.type);
     narrowest = std::min(narrowest, format != nullptr ? format->width : k_block);
   }
-  InputMetric metric = input_metric(moments, channel_importance(members, moments), narrowest,
-                                    {k_input_damping + k_input_damping_growth * count / tokens, k_typical_damping});
+  const float channels_per_token = static_cast<float>(count) / tokens;
+  const Damping damping{k_input_damping + k_input_damping_growth * channels_per_token,
+                        k_typical_damping + k_input_damping_growth * channels_per_token};
+  InputMetric metric = input_metric(moments, channel_importance(members, moments), narrowest, damping);
   if (!freedom.scale_of.empty() && count % k_block == 0) {
     scale = balanced_scales(members, metric, freedom.scale_of);
   }
@@ -139,7 +141,7 @@ RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments
                                 ? round_matrix(member.weights, *format, metric, member.output_moments)
                                 : RoundedMatrix{pack_plainly(member.weights.all(), member.type, energies)};
     result.packed.push_back(std::move(rounded.packed));
-    result.costs.push_back(rounded.cost);
+    result.costs.push_back(rounded.cost / (1 + damping.own + damping.typical));
     member = {};
   }
   return result;

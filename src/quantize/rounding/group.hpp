@@ -15,12 +15,13 @@ struct GroupMember {
 // Whoever makes the input may be able to scale its channels at no cost.
 struct ChannelFreedom {
   std::vector<int> scale_of; // channels with the same number are scaled together; empty if none can be scaled
+  std::vector<float> fixed;  // or the scales themselves, where they are settled already
 };
 
 struct RoundedGroup {
   std::vector<float> channel_scales; // the rounded matrices expect each channel to be divided by its own
   std::vector<std::string> packed;   // for each member
-  std::vector<double> costs;
+  std::vector<double> costs;         // without what damping adds, so that those of wide and narrow matrices compare
 
   // The matrix that does to the input as it was what this member does to the scaled one.
   Matrix for_unscaled_input(size_t member, ggml_type type) const;

@@ -1,12 +1,12 @@
 #pragma once
 
-// The quantizer's constants, chosen by the KL of SmolLM2-135M on prose that the benchmark does not use.
+// The quantizer's constants, chosen on SmolLM2-135M and -1.7B, with prose that the benchmark does not score.
 
 namespace armdyno {
 
 // For cache keys. Raise the first with any change that alters the files, and the second too if it alters what
 // calibration/sensitivity.cpp saves.
-constexpr int k_method_version = 3;
+constexpr int k_method_version = 4;
 constexpr int k_sensitivity_version = 1;
 
 // Where grids put a block's largest weight, in steps of the grid: from this far past the last level, inwards.
@@ -16,11 +16,11 @@ constexpr float k_short_steps_tried = 1.6F;
 
 // Shares of the diagonal that damp each kind of second moment. Those of inputs grow with channels per token.
 constexpr float k_aim_damping = 0.1F;
-constexpr float k_aim_damping_growth = 25.0F;
+constexpr float k_aim_damping_growth = 40.0F;
 constexpr float k_input_damping = 0.04F;
-constexpr float k_input_damping_growth = 1.5F;
+constexpr float k_input_damping_growth = 3.0F;
 constexpr float k_output_damping = 0.1F;
-// And a share of the median entry, for channels that the text happened to leave quiet.
+// And a share of the median entry, for channels that the text happened to leave quiet. For rounding it grows too.
 constexpr float k_typical_damping = 0.15F;
 
 // A token that counts for x times the median token is damped by (x + start) to the power of minus these. A start
