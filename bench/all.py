@@ -9,6 +9,7 @@ BENCHMARKS = {
     "convert": [],
     "doctor": [],
     "report": [],
+    "chat": ["--models", "135M", "1.7B"],
     "tune": [],
     "measuring": [],
     "simulated_phones": [],

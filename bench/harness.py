@@ -51,11 +51,17 @@ def medians_in_turn(contenders: Sequence[Callable[[], float]], rounds: int = 3) 
     return [statistics.median(column) for column in zip(*figures, strict=True)]
 
 
-def for_each_model(options: argparse.Namespace, compare: Callable[[str, argparse.Namespace, Path], None]) -> None:
-    """Each of `options.models` gets a scratch folder, which is freed before the next needs the disk."""
+def for_each_model(parser: argparse.ArgumentParser, compare: Callable[[str, argparse.Namespace, Path], None]) -> None:
+    """Each model gets a folder, with armdyno's cache in it. Unless kept, it is freed before the next needs the disk."""
+    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["135M"])
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep what is made here, and reuse what is there")
+    options = parser.parse_args()
     for size in options.models:
-        with tempfile.TemporaryDirectory() as folder:
-            compare(size, options, Path(folder))
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = (options.keep or Path(scratch)) / size
+            folder.mkdir(parents=True, exist_ok=True)
+            os.environ["ARMDYNO_CACHE"] = str(folder / "cache")
+            compare(size, options, folder)
 
 
 def outcome(met: bool) -> str:

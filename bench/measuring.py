@@ -53,7 +53,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         armdyno("convert", SMOLLM2_135M, "-o", folder / "f16.gguf")
-        q4, q8 = (llama_quantize(folder / "f16.gguf", folder / f"{kind}.gguf", kind) for kind in ("Q4_0", "Q8_0"))
+        q4, q8 = (llama_quantize(folder / "f16.gguf", folder, kind) for kind in ("Q4_0", "Q8_0"))
         rows = [agreement(q4, rounds), agreement(q8, rounds)]
 
         ties = sum(each["verdict"] == "tie" for each in compare(q4, Path(shutil.copy(q4, folder / "copy.gguf")), 20))

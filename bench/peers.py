@@ -1,17 +1,22 @@
-"""llama.cpp's own tools as peers and judges, and prose by people for them to judge on."""
+"""llama.cpp's own tools as peers and judges, and text by people for them to judge on."""
 
+import argparse
 import gzip
+import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from support.project import BUILD, PEERS, run
+from support.project import BUILD, LLAMA_SOURCE, PEERS, run
 
 THREADS = int(os.environ.get("ARMDYNO_THREADS") or os.cpu_count() or 1)
 CONTEXT = 512  # llama-perplexity scores the second half of each chunk this long
+_COMPRESS_PACKAGE = "golang-github-klauspost-compress-dev"
+_COMPRESS_FOLDER = "usr/share/gocode/src/github.com/klauspost/compress"
 
 
 def _debian_file(package: str, path: str) -> bytes:
@@ -37,34 +42,80 @@ def _encyclopedia() -> str:
 
 def _novel() -> str:
     """Mark Twain's The Adventures of Tom Sawyer, which a compression library ships as test data."""
-    path = "usr/share/gocode/src/github.com/klauspost/compress/testdata/Mark.Twain-Tom.Sawyer.txt"
-    return "\n".join(_paragraphs(_debian_file("golang-github-klauspost-compress-dev", path).decode()))
+    text = _debian_file(_COMPRESS_PACKAGE, f"{_COMPRESS_FOLDER}/testdata/Mark.Twain-Tom.Sawyer.txt")
+    return "\n".join(_paragraphs(text.decode()))
 
 
-def write_human_prose(path: Path, *, part: str = "scoring", sources: Sequence[str] = ("encyclopedia", "novel")) -> Path:
-    """Excerpts of about one chunk each, from the sources in turn. The parts "scoring" and "imatrix" share none."""
-    texts = [{"encyclopedia": _encyclopedia, "novel": _novel}[source]() for source in sources]
+def _code() -> str:
+    """Python from its standard library, Go from that compression library, and C from ggml."""
+    go = _debian_file(_COMPRESS_PACKAGE, f"{_COMPRESS_FOLDER}/flate/inflate.go").decode()
+    sources = [Path(gzip.__file__).read_text(), go, (LLAMA_SOURCE / "ggml/src/ggml-alloc.c").read_text()]
+    return "\n".join(source[start : start + 1500] for start in range(5000, 17000, 1500) for source in sources)
+
+
+def _other_languages() -> str:
+    """Translations of A Brief History of Debian, each at other paragraphs than the rest."""
+    languages = ["de", "ja", "es", "ru", "fr", "ko", "it", "pt"]
+    translations = []
+    for language in languages:
+        packed = _debian_file("debian-history", f"usr/share/doc/debian-history/docs/project-history.{language}.txt.gz")
+        paragraphs = _paragraphs(gzip.decompress(packed).decode())
+        long = [part for part in paragraphs if len(part.encode()) > 400 and " the " not in part]
+        translations.append(long[1:])  # the first is the table of contents
+    parts = (translations[index % len(languages)][index] for index in range(min(map(len, translations))))
+    return "\n".join(part.encode()[:500].decode(errors="ignore") for part in parts)
+
+
+def _prose(part: int) -> str:
+    """Excerpts of about one chunk each, from both works in turn. Parts 0 and 1 share none."""
+    works = [_encyclopedia(), _novel()]
     excerpts = []
     for index in range(48):
-        for text in texts:
-            place = (index * 29 % 48) * 2 + {"scoring": 0, "imatrix": 1}[part]
-            start = text.index("\n", len(text) * (place + 2) // 100) + 1
-            excerpts.append(text[start : start + 2200].rpartition(" ")[0])
-    path.write_text("\n\n".join(excerpts), encoding="utf-8")
+        for work in works:
+            place = (index * 29 % 48) * 2 + part
+            start = work.index("\n", len(work) * (place + 2) // 100) + 1
+            excerpts.append(work[start : start + 2200].rpartition(" ")[0])
+    return "\n\n".join(excerpts)
+
+
+HUMAN_TEXTS: dict[str, Callable[[], str]] = {
+    "prose": partial(_prose, 0),
+    "imatrix": partial(_prose, 1),
+    "code": _code,
+    "languages": _other_languages,
+}
+
+
+def _write_text(folder: Path, name: str) -> Path:
+    path = folder / f"{name}.txt"
+    path.write_text(HUMAN_TEXTS[name](), encoding="utf-8")
     return path
 
 
-def make_imatrix(f16: Path, folder: Path, chunks: int = 32) -> Path:
-    text = write_human_prose(folder / "imatrix.txt", part="imatrix")
-    imatrix = folder / "imatrix.gguf"
-    options = ["-c", CONTEXT, "--chunks", chunks, "-t", THREADS, "--no-ppl"]
-    run([PEERS / "llama-imatrix", "-m", f16, "-f", text, "-o", imatrix, *options])
-    return imatrix
+def _once(path: Path, make: Callable[[Path], object]) -> Path:
+    """Peers' files take minutes and never change, so a folder that is kept holds them for the next run."""
+    if not path.exists():
+        unfinished = path.with_stem("unfinished")
+        make(unfinished)
+        unfinished.rename(path)
+    return path
 
 
-def llama_quantize(f16: Path, output: Path, kind: str, imatrix: Path | None = None) -> Path:
-    run([PEERS / "llama-quantize", *(["--imatrix", imatrix] if imatrix else []), f16, output, kind, THREADS])
-    return output
+def add_text_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--chunks", type=int, default=10, help=f"of {CONTEXT} tokens, for scoring")
+    parser.add_argument("--imatrix-chunks", type=int, default=16)
+
+
+def make_imatrix(f16: Path, folder: Path, chunks: int) -> Path:
+    options = ["-f", _write_text(folder, "imatrix"), "-c", CONTEXT, "--chunks", chunks, "-t", THREADS, "--no-ppl"]
+    command = [PEERS / "llama-imatrix", "-m", f16, *options]
+    return _once(folder / f"imatrix-{chunks}.gguf", lambda path: run([*command, "-o", path]))
+
+
+def llama_quantize(f16: Path, folder: Path, kind: str, imatrix: Path | None = None) -> Path:
+    command = [PEERS / "llama-quantize", *(["--imatrix", imatrix] if imatrix else []), f16]
+    output = folder / f"{kind}-{imatrix.stem if imatrix else 'plain'}.gguf"
+    return _once(output, lambda path: run([*command, path, kind, THREADS]))
 
 
 @dataclass
@@ -73,21 +124,29 @@ class Divergence:
     error: float
     p99: float
 
+    def __str__(self) -> str:
+        return f"{self.mean:.4f} ± {self.error:.4f}"
+
 
 class Judge:
     """llama-perplexity's KL against one original model. Its logits, 25 MB a chunk for SmolLM2, go in `folder`."""
 
-    def __init__(self, f16: Path, folder: Path, chunks: int = 16, text: Path | None = None) -> None:
-        self._options = ["--kl-divergence-base", folder / "logits.bin", "-c", CONTEXT, "-b", CONTEXT, "-t", THREADS]
-        text = text or write_human_prose(folder / "prose.txt")
-        run([PEERS / "llama-perplexity", "-m", f16, "-f", text, "--chunks", chunks, *self._options])
+    def __init__(self, f16: Path, folder: Path, chunks: int, text: str = "prose") -> None:
+        self._command = [PEERS / "llama-perplexity", "-c", CONTEXT, "-b", CONTEXT, "-t", THREADS]
+        record = [*self._command, "-m", f16, "-f", _write_text(folder, text), "--chunks", chunks]
+        self._logits = _once(folder / f"{text}-{chunks}.bin", lambda path: run([*record, "--kl-divergence-base", path]))
 
     def kl(self, gguf: Path) -> Divergence:
+        with gguf.open("rb") as file:
+            saved = self._logits.with_suffix(f".{hashlib.file_digest(file, 'sha1').hexdigest()}.json")
+        return Divergence(*json.loads(_once(saved, lambda path: path.write_text(self._score(gguf))).read_text()))
+
+    def _score(self, gguf: Path) -> str:
         pattern = re.compile(r"Mean +KLD: +(\S+) ± +(\S+).*?99\.0% +KLD: +(\S+)\s", re.DOTALL)
         for _ in range(20):  # llama-perplexity may exit before its logging thread has written the result
-            result = run([PEERS / "llama-perplexity", "-m", gguf, "--kl-divergence", *self._options])
+            result = run([*self._command, "-m", gguf, "--kl-divergence", "--kl-divergence-base", self._logits])
             if found := pattern.search(result.out + result.err):
-                return Divergence(*map(float, found.groups()))
+                return json.dumps([float(figure) for figure in found.groups()])
         raise SystemExit(f"llama-perplexity gave no KL for {gguf}:\n{result.err[-2000:]}")
 
 

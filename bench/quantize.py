@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from harness import MODELS, for_each_model, outcome, print_table, time_command
-from peers import Judge, llama_quantize, make_imatrix
+from peers import Judge, add_text_options, llama_quantize, make_imatrix
 from support.project import ARMDYNO, armdyno
 
 MOST_KL_RATIO = 0.5
@@ -19,14 +19,14 @@ def limit_row(label: str, value: float, limit: float | None) -> list[str]:
 
 def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
     f16, ours = folder / "f16.gguf", folder / "ours.gguf"
-    env = {"ARMDYNO_CACHE": options.cache or folder / "cache"}
-    armdyno("convert", MODELS[size], "-o", f16, env=env)
-    timing = time_command([ARMDYNO, "quantize", MODELS[size], "-o", ours, "--type", options.type], env)
+    from_nothing = not (folder / "cache" / "calibration").exists()
+    armdyno("convert", MODELS[size], "-o", f16)
+    timing = time_command([ARMDYNO, "quantize", MODELS[size], "-o", ours, "--type", options.type])
 
     imatrix = make_imatrix(f16, folder, options.imatrix_chunks)
     files = {
-        "llama-quantize": llama_quantize(f16, folder / "plain.gguf", options.type),
-        "llama-quantize, imatrix": llama_quantize(f16, folder / "guided.gguf", options.type, imatrix),
+        "llama-quantize": llama_quantize(f16, folder, options.type),
+        "llama-quantize, imatrix": llama_quantize(f16, folder, options.type, imatrix),
         "armdyno": ours,
     }
     judge = Judge(f16, folder, options.chunks)
@@ -34,22 +34,14 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
     print_table(
         f"SmolLM2-{size} as {options.type}: {options.chunks * 255} tokens scored by llama-perplexity",
         ["Made by", "MB", "Mean KL", "99th percentile"],
-        [
-            [
-                name,
-                f"{path.stat().st_size / 1e6:.1f}",
-                f"{kl[name].mean:.4f} ± {kl[name].error:.4f}",
-                f"{kl[name].p99:.3f}",
-            ]
-            for name, path in files.items()
-        ],
+        [[name, f"{path.stat().st_size / 1e6:.1f}", kl[name], f"{kl[name].p99:.3f}"] for name, path in files.items()],
     )
 
     rows = [
         limit_row("KL against the imatrix's", kl["armdyno"].mean / kl["llama-quantize, imatrix"].mean, MOST_KL_RATIO),
         limit_row("Size against llama-quantize's", ours.stat().st_size / files["llama-quantize"].stat().st_size, 1),
     ]
-    if not options.cache:
+    if from_nothing:
         rows += [
             limit_row("Minutes, calibration included", timing.wall_s / 60, MOST_MINUTES.get(size)),
             limit_row("CPU minutes", timing.cpu_s / 60, None),
@@ -60,12 +52,9 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["135M"])
     parser.add_argument("--type", default="Q4_0")
-    parser.add_argument("--chunks", type=int, default=16, help="of 512 tokens, for scoring")
-    parser.add_argument("--imatrix-chunks", type=int, default=32)
-    parser.add_argument("--cache", type=Path, help="reuse what this armdyno cache holds, and time nothing")
-    for_each_model(parser.parse_args(), compare)
+    add_text_options(parser)
+    for_each_model(parser, compare)
 
 
 if __name__ == "__main__":

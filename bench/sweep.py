@@ -119,7 +119,7 @@ def main() -> None:
         files = {results["recommendation"]["model"]: saved / "model.gguf"}
         for file in results["files"]:
             if file["method"] == "stock" and file["quality"]["kl"] <= results["max_kl"]:
-                files[file["name"]] = llama_quantize(folder / "f16.gguf", folder / file["name"], file["name"])
+                files[file["name"]] = llama_quantize(folder / "f16.gguf", folder, file["name"])
         start = time.monotonic()
         swept = sweep(files, [each for each in results["devices"][0]["facts"]["builds"] if "plain" not in each], folder)
         sweep_s = time.monotonic() - start
