@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from support.gguf_files import read_gguf
-from support.project import ARMDYNO, BUILD, LLAMA_SOURCE, PEERS, ROOT, armdyno, run
+from support.project import ARMDYNO, BUILD, LLAMA_SOURCE, PEERS, armdyno, run
 from support.tiny_models import FAMILIES, tiny_gguf, tiny_weights, write_safetensors, write_tiny_model
 
 SMALL = {
@@ -44,7 +44,7 @@ def stock(model, folder, kind="Q4_0"):
 def kl_ratio(model, ours, theirs):
     """By llama-perplexity, on text that calibration never sees."""
     options = ["--kl-divergence-base", ours.parent / "logits.bin", "-c", 64, "-b", 64, "-t", 1]
-    run([PEERS / "llama-perplexity", "-m", model, "-f", ROOT / "docs" / "quantizer.md", "--chunks", 16, *options])
+    run([PEERS / "llama-perplexity", "-m", model, "-f", LLAMA_SOURCE / "CONTRIBUTING.md", "--chunks", 16, *options])
 
     def kl(path):
         for _ in range(50):  # llama-perplexity may exit before its logging thread has written the result
