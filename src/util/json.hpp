@@ -5,14 +5,30 @@
 #include <nlohmann/json.hpp>
 
 #include <filesystem>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+
+namespace armdyno {
+// Throws Json::exception, as the library does for a value of the wrong type.
+void require_whole_number(const Json& json, int64_t least, uint64_t most);
+} // namespace armdyno
 
 template <typename T> struct nlohmann::adl_serializer<std::optional<T>> {
   static void to_json(json& out, const std::optional<T>& value) { out = value ? json(*value) : json(); }
   static void from_json(const json& in, std::optional<T>& value) {
     value = in.is_null() ? std::nullopt : std::optional<T>(in.get<T>());
+  }
+};
+
+// The library would cast any number to the type asked for, so that 2^32 + 1 became 1.
+template <typename T>
+struct nlohmann::adl_serializer<T, std::enable_if_t<std::is_integral_v<T> && !std::is_same_v<T, bool>>> {
+  static void to_json(json& out, T value) { nlohmann::to_json(out, value); }
+  static void from_json(const json& in, T& value) {
+    armdyno::require_whole_number(in, std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+    nlohmann::from_json(in, value);
   }
 };
 

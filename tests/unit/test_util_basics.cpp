@@ -96,5 +96,18 @@ TEST(Parallel, AnExceptionReachesTheCaller) {
   EXPECT_THROW(parallel_for(100, fail_at_five, 4), InputError);
 }
 
+TEST(Json, ANumberIsReadAsAnIntegerOnlyIfThatHoldsIt) {
+  const auto number = [](const char* text) { return parse_json(text, "test"); };
+  EXPECT_EQ(number("576.0").get<int>(), 576);
+  EXPECT_EQ(number("-2147483648").get<int>(), INT32_MIN);
+  EXPECT_EQ(number("18446744073709551615").get<uint64_t>(), UINT64_MAX);
+  for (const char* text : {"4294967872", "-2147483649", "4e30", "1.5"}) {
+    EXPECT_THROW(number(text).get<int>(), Json::exception) << text;
+  }
+  for (const char* text : {"-1", "-1.0", "18446744073709551616"}) {
+    EXPECT_THROW(number(text).get<uint64_t>(), Json::exception) << text;
+  }
+}
+
 } // namespace
 } // namespace armdyno
