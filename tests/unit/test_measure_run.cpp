@@ -8,7 +8,7 @@
 namespace armdyno {
 namespace {
 
-// Each file there is a real run, as the first release of its format saved it. None may be edited.
+// Each file there is a real run in a format that was released. None may be edited.
 TEST(SavedRuns, OfEveryReleasedFormatOpenWhole) {
   for (int version = 1; version <= k_format_version; ++version) {
     const fs::path path = fmt::format("tests/released_runs/format-{}.json", version);
