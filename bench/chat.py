@@ -30,7 +30,7 @@ def ours_s(saved: Path) -> float:
 def by_hand_s(saved: Path) -> float:
     (pick,) = json.loads((saved / "results.json").read_text())["recommendation"]["devices"]
     port = free_port()
-    command = [PEERS / "llama-server", "-m", saved / "model.gguf", *pick["llama_args"], "--port", str(port)]
+    command = [str(PEERS / "llama-server"), "-m", str(saved / "model.gguf"), *pick["llama_args"], "--port", str(port)]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         while server.poll() is None:
