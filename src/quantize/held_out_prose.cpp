@@ -88,7 +88,7 @@ constexpr std::string_view k_prose[] = {
     "was asserted rather than proved. I would accordingly allow the appeal, set aside paragraphs 2 and 5 of the "
     "order, and remit the question of interest.",
 
-    "Recorded in nine days at a disused roller rink outside Tulsa, the band's fourth album abandoned the close "
+    "Recorded in six days at a disused roller rink outside Tulsa, the band's fourth album abandoned the close "
     "harmonies of its predecessor for pedal steel, tape loops and a borrowed Mellotron whose flute setting ran a "
     "quarter-tone flat. The label sat on it for fourteen months. Released without a single in February 1974, it "
     "stalled at number 163, and the drummer left to sell irrigation equipment. Reviewers at the time heard mostly"

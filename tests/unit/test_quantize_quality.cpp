@@ -1,5 +1,6 @@
 #include "model/gguf_info.hpp"
 #include "model/gguf_writer.hpp"
+#include "quantize/calibration/openings.hpp"
 #include "quantize/held_out_text.hpp"
 #include "quantize/reference.hpp"
 #include "quantize/stock.hpp"
@@ -8,12 +9,14 @@
 #include "util/parallel.hpp"
 #include "util/paths.hpp"
 #include "util/process.hpp"
+#include "util/text.hpp"
 
 #include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <set>
 
 namespace armdyno {
 namespace {
@@ -93,6 +96,29 @@ protected:
 private:
   TemporaryDirectory m_folder;
 };
+
+std::set<std::string> runs_of_four_words(std::initializer_list<held_out::Texts> lists) {
+  std::set<std::string> runs;
+  for (const auto texts : lists) {
+    for (const std::string_view text : texts) {
+      auto words = split(text, ' ');
+      std::erase(words, "");
+      for (size_t last = 3; last < words.size(); ++last) {
+        runs.insert(fmt::format("{} {} {} {}", words[last - 3], words[last - 2], words[last - 1], words[last]));
+      }
+    }
+  }
+  return runs;
+}
+
+TEST(HeldOutText, SharesNoFourWordsWithCalibrationText) {
+  const std::array languages{calibration_languages()};
+  const auto calibration = runs_of_four_words({calibration_openings(), calibration_requests(), languages});
+  for (const auto& run : runs_of_four_words({held_out::chat_prompts(), held_out::brief_prompts(), held_out::prose(),
+                                             held_out::code(), held_out::other_languages()})) {
+    EXPECT_FALSE(calibration.contains(run)) << run;
+  }
+}
 
 TEST(LogProbs, MatchTheStandardLibraryAtEveryLength) {
   std::mt19937 random(1);
