@@ -15,12 +15,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from support.project import ARMDYNO, armdyno
 from support.runs import LOCAL, write_run
 
 
-def local_run(folder: Path, gguf: Path, ctx: int = 256, **fields: object) -> Path:
+def local_run(folder: Path, gguf: Path, ctx: int = 256, **fields: Any) -> Path:
     """A made-up run that this machine can serve."""
     here = next(each for each in armdyno("devices", "--json").json["devices"] if each["serial"] == "local")
     facts = LOCAL | {"name": here["name"]}
@@ -73,8 +74,10 @@ class Served:
 @contextmanager
 def serving(run_folder: Path, *args: object, env: Mapping[str, str] | None = None) -> Iterator[Served]:
     argv = [str(word) for word in (ARMDYNO, "chat", run_folder, "--json", *args)]
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(argv, text=True, env={**os.environ, **(env or {})}, **streams) as process:
+    environment = {**os.environ, **(env or {})}
+    with subprocess.Popen(
+        argv, text=True, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         try:
             document = read_announcement(process)
             key_file = Path(document["api_key_file"])
