@@ -185,10 +185,12 @@ Matrix round_embedding(const Job& job, const Shelf& shelf) {
   }
   std::vector<GroupMember> members;
   members.push_back({std::move(embedding), type->second, {}, job.sensitivity.head_row_weights()});
-  const RoundedGroup rounded =
-      round_group(std::move(members), moments, {.fixed = job.tied_head.column_scales}, job.tokens);
-  shelve(job, job.graph.sections.back(), {{k_embedding_tensor, rounded.packed[0]}}, shelf);
-  return rounded.for_unscaled_input(0, type->second);
+  RoundedGroup rounded = round_group(std::move(members), moments, {.fixed = job.tied_head.column_scales}, job.tokens);
+  Matrix values = rounded.for_unscaled_input(0, type->second);
+  PackedTensors packed;
+  packed[k_embedding_tensor] = std::move(rounded.packed[0]);
+  shelve(job, job.graph.sections.back(), std::move(packed), shelf);
+  return values;
 }
 
 // The original model's stream above the rounded one's.

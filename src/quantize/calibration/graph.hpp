@@ -39,6 +39,11 @@ struct Graph {
   std::vector<Section> sections;
   bool logits_are_final = true; // no soft cap or scale follows the head
   Matrix head_inputs;           // for the last tokens, as llama.cpp computed them
+
+  // The step whose value is passed on: to the next section or, from the last, to the head.
+  int exit_step(const Section& section) const {
+    return &section == &sections.back() ? section.steps.back().inputs[0] : section.last();
+  }
 };
 
 // Holds for windows as long as this one. Empty if the graph has anything but the operations above.

@@ -163,8 +163,7 @@ void advance(const Section& section, const std::vector<StepWeights>& weights, in
 double replay_error(const Graph& graph, const SourceTensors& tensors, const Tokens& window) {
   Matrix stream = embed(tensors.values(k_embedding_tensor), {window});
   for (const Section& section : graph.sections) {
-    const int step = &section == &graph.sections.back() ? section.steps.back().inputs[0] : section.last();
-    advance(section, read_weights(section, tensors), step, stream.all(), stream.rows());
+    advance(section, read_weights(section, tensors), graph.exit_step(section), stream.all(), stream.rows());
   }
   const Matrix& expected = graph.head_inputs;
   const auto differences = stream.all().some_rows(stream.rows() - expected.rows(), expected.rows());

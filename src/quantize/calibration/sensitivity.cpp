@@ -37,9 +37,7 @@ std::vector<float> tempered_weights(const Matrix& energies, EnergyRow other, flo
   std::vector<float> parts(energies.columns());
   std::ranges::transform(row_of(energies, input_energy), row_of(energies, gradient_energy), parts.begin(),
                          std::multiplies());
-  std::vector<float> sorted = parts;
-  std::ranges::nth_element(sorted, sorted.begin() + std::ssize(sorted) / 2);
-  const double median = sorted[sorted.size() / 2] + 1e-30;
+  const double median = median_entry(parts) + 1e-30;
   std::vector<float> weights(parts.size());
   for (size_t token = 0; token < parts.size(); ++token) {
     weights[token] = energies.row(other)[token] * std::pow(parts[token] / median + k_tempering_start, -power);

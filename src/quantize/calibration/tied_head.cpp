@@ -50,7 +50,7 @@ std::vector<float> scales_for(const Matrix& head_inputs, float cap) {
     std::ranges::transform(sizes, std::span(head_inputs.row(row), sizes.size()), sizes.begin(),
                            [](float size, float value) { return std::hypot(size, value); });
   }
-  const float limit = cap * sizes[rising_order(sizes)[sizes.size() / 2]];
+  const float limit = cap * median_entry(sizes);
   std::ranges::transform(sizes, sizes.begin(),
                          [limit](float size) { return limit > 0 && size > limit ? std::sqrt(size / limit) : 1; });
   return sizes;
@@ -61,7 +61,7 @@ float growth(const Matrix& scaled, const Matrix& plain) {
   std::vector<float> ratios = row_energies(scaled.all());
   std::ranges::transform(ratios, row_energies(plain.all()), ratios.begin(),
                          [](float now, float before) { return before > 0 ? std::sqrt(now / before) : 1; });
-  return ratios[rising_order(ratios)[ratios.size() / 2]];
+  return median_entry(std::move(ratios));
 }
 
 // How far the logits spread for each unit of error in a channel.
@@ -106,7 +106,7 @@ struct Trial {
         }
       }
     }
-    stream = Matrix::copy_of(Pass(section, changed.empty() ? original : changed, stream.all()).value(until).all());
+    advance(section, changed.empty() ? original : changed, until, stream.all(), stream.rows());
   }
 
   // Once the stream has become the head's input.
@@ -128,6 +128,23 @@ struct Trial {
     return sum / 2 / static_cast<double>(expected.rows());
   }
 };
+
+// The first trial scales nothing.
+void advance_to_head(std::span<Trial> trials, const Graph& graph, const SourceTensors& tensors, const Makers& makers) {
+  Progress progress("Balancing the output head", static_cast<double>(graph.sections.size()));
+  for (const Section& section : graph.sections) {
+    const auto weights = read_weights(section, tensors);
+    parallel_for(trials.size(), [&](size_t index) {
+      trials[index].advance_through(section, weights, tensors, graph.exit_step(section));
+    });
+    if (&section == graph.sections.data()) {
+      for (Trial& trial : trials.subspan(1)) {
+        trial.undo_scales_in(makers.feed_forward_gain, growth(trial.stream, trials[0].stream));
+      }
+    }
+    progress.advance();
+  }
+}
 
 } // namespace
 
@@ -160,17 +177,10 @@ TiedHeadBalance balance_tied_head(const Graph& graph, const SourceTensors& tenso
     }
   }
 
-  Progress progress("Balancing the output head", static_cast<double>(graph.sections.size()));
-  for (const Section& section : graph.sections) {
-    const auto weights = read_weights(section, tensors);
-    const int until = &section == &graph.sections.back() ? section.steps.back().inputs[0] : section.last();
-    parallel_for(trials.size(), [&](size_t index) { trials[index].advance_through(section, weights, tensors, until); });
-    if (makers && &section == graph.sections.data()) {
-      for (Trial& trial : std::span(trials).subspan(1)) {
-        trial.undo_scales_in(makers->feed_forward_gain, growth(trial.stream, trials[0].stream));
-      }
-    }
-    progress.advance();
+  if (makers && trials.size() > 1) {
+    advance_to_head(trials, graph, tensors, *makers);
+  } else {
+    trials[0].stream = Matrix::copy_of(graph.head_inputs.all());
   }
 
   const auto variances = column_variances(embedding, row_weights);

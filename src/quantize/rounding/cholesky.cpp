@@ -15,12 +15,7 @@ constexpr int64_t k_rows_per_task = 512;
 // Dead channels are left out, as they may be the majority.
 float typical_entry(std::vector<float> entries) {
   std::erase_if(entries, [](float entry) { return !(entry > 0); });
-  if (entries.empty()) {
-    return 1;
-  }
-  const auto middle = entries.begin() + std::ssize(entries) / 2;
-  std::ranges::nth_element(entries, middle);
-  return *middle;
+  return entries.empty() ? 1 : median_entry(std::move(entries));
 }
 
 // No true pivot is below what damping added, so raising one to that only undoes rounding errors.

@@ -105,6 +105,12 @@ Matrix gathered(Slice<const float> source, std::span<const int> row_order, std::
   return result;
 }
 
+float median_entry(std::vector<float> entries) {
+  const auto middle = entries.begin() + std::ssize(entries) / 2;
+  std::ranges::nth_element(entries, middle);
+  return *middle;
+}
+
 std::vector<int> rising_order(std::span<const float> keys) {
   std::vector<int> order(keys.size());
   std::iota(order.begin(), order.end(), 0);

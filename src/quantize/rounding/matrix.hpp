@@ -90,6 +90,8 @@ void add_scaled(Slice<float> target, Slice<const float> source, float factor = 1
 void scale_columns(Slice<float> target, std::span<const float> factors);
 std::vector<float> row_energies(Slice<const float> source);
 std::vector<float> diagonal(Slice<const float> square);
+// Of an even count, the upper of the middle two.
+float median_entry(std::vector<float> entries);
 
 // result[row][column] = source[row_order[row]][column_order[column]]. An empty order keeps things in place.
 Matrix gathered(Slice<const float> source, std::span<const int> row_order, std::span<const int> column_order);
