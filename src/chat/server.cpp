@@ -153,7 +153,9 @@ bool ChatServer::supervisor_ended() {
 bool ChatServer::wait_until_ready() {
   const double expected_s = m_target.saved.run.trials[m_target.pick.trial].load_ms.value_or(5000) / 1000;
   Progress progress("Loading the model", 1);
-  for (const Stopwatch clock; clock.elapsed() < k_longest_load; interruptible_sleep(Seconds(0.05))) {
+  // A small model is ready in a moment, and a long load should not be slowed by asking.
+  const auto pause = [](Seconds waited) { interruptible_sleep(std::clamp(waited / 20, Seconds(0.01), Seconds(0.2))); };
+  for (const Stopwatch clock; clock.elapsed() < k_longest_load; pause(clock.elapsed())) {
     const bool gone = supervisor_ended();
     const ServerState state = m_folder->state();
     if (state.exit_code && contains(state.log, "couldn't bind")) {
