@@ -46,12 +46,14 @@ def race(size: str, options: argparse.Namespace, files: dict[str, Path], judge: 
 def compare_other_text(size: str, options: argparse.Namespace, ours: Path, f16: Path, prose: Judge) -> None:
     """Stock Q4_K_M has another overall KL than ours, so its other figures are scaled by the ratio on prose."""
     stock = llama_quantize(f16, f16.parent, "Q4_K_M")
-    scale = prose.kl(ours).mean / prose.kl(stock).mean
-    rows: list[list[object]] = [["prose", prose.kl(ours), prose.kl(stock), "", ""]]
+    our_kl, stock_kl = prose.kl(ours), prose.kl(stock)
+    scale = our_kl.mean / stock_kl.mean
+    rows: list[list[object]] = [["prose", our_kl, stock_kl, "", ""]]
     for text in ("code", "languages"):
         judge = Judge(f16, f16.parent, options.other_chunks, text)
-        most = scale * judge.kl(stock).mean
-        rows.append([text, judge.kl(ours), judge.kl(stock), f"{most:.4f}", outcome(judge.kl(ours).mean <= most)])
+        our_kl, stock_kl = judge.kl(ours), judge.kl(stock)
+        most = scale * stock_kl.mean
+        rows.append([text, our_kl, stock_kl, f"{most:.4f}", outcome(our_kl.mean <= most)])
     header = ["Text by people", "armdyno", "Stock Q4_K_M", "Scaled to our KL on prose", "Outcome"]
     print_table(f"SmolLM2-{size}: KL on other text", header, rows)
 

@@ -2,15 +2,14 @@
 
 import argparse
 import json
-import subprocess
 import time
 import urllib.request
 from pathlib import Path
 
 from harness import MODELS, for_each_model, medians_in_turn, print_table
-from peers import llama_quantize
-from support.chat import free_port, local_run, serving
-from support.project import PEERS, armdyno
+from peers import llama_quantize, llama_server
+from support.chat import local_run, serving
+from support.project import armdyno
 
 QUESTION = json.dumps({"messages": [{"role": "user", "content": "Why is the sky blue?"}], "max_tokens": 1}).encode()
 
@@ -29,19 +28,10 @@ def ours_s(saved: Path) -> float:
 
 def by_hand_s(saved: Path) -> float:
     (pick,) = json.loads((saved / "results.json").read_text())["recommendation"]["devices"]
-    port = free_port()
-    command = [str(PEERS / "llama-server"), "-m", str(saved / "model.gguf"), *pick["llama_args"], "--port", str(port)]
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        while server.poll() is None:
-            try:
-                ask(f"http://127.0.0.1:{port}")
-            except OSError:  # still loading
-                time.sleep(0.01)
-                continue
-            server.terminate()
-            return time.perf_counter() - start
-    raise SystemExit(f"llama-server ended with code {server.returncode}")
+    with llama_server(saved / "model.gguf", pick["llama_args"]) as url:
+        ask(url)
+        return time.perf_counter() - start
 
 
 def compare(size: str, options: argparse.Namespace, folder: Path) -> None:

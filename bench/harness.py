@@ -51,10 +51,14 @@ def medians_in_turn(contenders: Sequence[Callable[[], float]], rounds: int = 3) 
     return [statistics.median(column) for column in zip(*figures, strict=True)]
 
 
+def add_model_options(parser: argparse.ArgumentParser, default: list[str]) -> None:
+    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=default)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep what is made here, and reuse what is there")
+
+
 def for_each_model(parser: argparse.ArgumentParser, compare: Callable[[str, argparse.Namespace, Path], None]) -> None:
     """Each model gets a folder, with armdyno's cache in it. Unless kept, it is freed before the next needs the disk."""
-    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["135M"])
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep what is made here, and reuse what is there")
+    add_model_options(parser, ["135M"])
     options = parser.parse_args()
     for size in options.models:
         with tempfile.TemporaryDirectory() as scratch:

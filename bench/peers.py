@@ -6,11 +6,16 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from support.chat import free_port
 from support.project import BUILD, LLAMA_SOURCE, PEERS, run
 
 THREADS = int(os.environ.get("ARMDYNO_THREADS") or os.cpu_count() or 1)
@@ -148,6 +153,31 @@ class Judge:
             if found := pattern.search(result.out + result.err):
                 return json.dumps([float(figure) for figure in found.groups()])
         raise SystemExit(f"llama-perplexity gave no KL for {gguf}:\n{result.err[-2000:]}")
+
+
+@contextmanager
+def llama_server(gguf: Path, llama_args: Sequence[str], tools: Path = PEERS) -> Iterator[str]:
+    """Gives the server's URL once it has loaded the model."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [str(tools / "llama-server"), "-m", str(gguf), *llama_args, "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while not _answers(f"{url}/health"):
+                if server.poll() is not None:
+                    raise SystemExit(f"llama-server ended with code {server.returncode}")
+                time.sleep(0.01)
+            yield url
+        finally:
+            server.terminate()
+
+
+def _answers(url: str) -> bool:
+    try:
+        urllib.request.urlopen(url).close()
+    except OSError:
+        return False
+    return True
 
 
 def turn_seconds(gguf: Path, prompt: int = 256, generate: int = 128) -> float:

@@ -4,9 +4,7 @@ import argparse
 import itertools
 import json
 import shutil
-import socket
 import statistics
-import subprocess
 import tempfile
 import time
 import urllib.request
@@ -15,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import medians_in_turn, outcome, print_table
-from peers import THREADS, llama_quantize
-from support.project import PEERS, SMOLLM2_135M, armdyno, run
+from harness import medians_in_turn, outcome, print_table, time_command
+from peers import THREADS, llama_quantize, llama_server
+from support.project import ARMDYNO, PEERS, SMOLLM2_135M, armdyno, run
 
 
 @dataclass
@@ -80,24 +78,23 @@ def picked_setup(gguf: Path, pick: Any, folder: Path) -> Setup:
 
 
 def served_speeds(tools: Path, gguf: Path, llama_args: list[str]) -> tuple[float, float]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     turn = {"prompt": list(range(1000, 1256)), "n_predict": 128, "ignore_eos": True, "cache_prompt": False}
-    request = urllib.request.Request(f"http://127.0.0.1:{port}/completion", json.dumps(turn).encode())
-    command = [str(tools / "llama-server"), "-m", str(gguf), *llama_args, "--port", str(port)]
     timings: list[Any] = []
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        while len(timings) < 10 and server.poll() is None:
-            try:
-                with urllib.request.urlopen(request) as reply:
-                    timings.append(json.load(reply)["timings"])
-            except OSError:  # still loading
-                time.sleep(0.2)
-        server.terminate()
+    with llama_server(gguf, llama_args, tools) as url:
+        for _ in range(10):
+            with urllib.request.urlopen(f"{url}/completion", json.dumps(turn).encode()) as reply:
+                timings.append(json.load(reply)["timings"])
     return (
         statistics.median(each["prompt_per_second"] for each in timings[1:]),
         statistics.median(each["predicted_per_second"] for each in timings[1:]),
     )
+
+
+def tune_from_nothing(out: Path, cache: Path) -> None:
+    command = [ARMDYNO, "tune", SMOLLM2_135M, "--device", "local", "--out", out]
+    first, repeat = (time_command(command, {"ARMDYNO_CACHE": cache}) for _ in range(2))
+    row = [f"{first.wall_s:.0f} s", f"{first.peak_rss_bytes / 1e9:.1f} GB", f"{repeat.wall_s:.2f} s"]
+    print_table("A full tune of SmolLM2-135M", ["Time", "Peak memory", "Repeat (2 s)"], [row])
 
 
 def main() -> None:
@@ -108,7 +105,7 @@ def main() -> None:
         folder = Path(scratch)
         saved = given or folder / "run"
         if not given:
-            armdyno("tune", SMOLLM2_135M, "--device", "local", "--out", saved)
+            tune_from_nothing(saved, folder / "cache")
         results = json.loads((saved / "results.json").read_text())
         (pick,) = results["recommendation"]["devices"]
         ours = picked_setup(saved / "model.gguf", pick, folder)
