@@ -99,7 +99,7 @@ Prompt prompt_of(const Json& record, const std::string& place) {
                               "question", "query", "turns", "input", "text", "user", "content"})
           : &record;
   if (main == nullptr) {
-    refuse(place, R"(has none of the keys "messages", "conversations", "prompt", "instruction" and "text")");
+    refuse(place, R"(has nothing under "messages", "conversations", "prompt", "instruction" or "text")");
   }
   Prompt prompt{{"system", text_of(first_of(record, {"system", "system_prompt"}), place)}};
   if (is_conversation(*main)) {

@@ -81,7 +81,8 @@ TEST(Prompts, RefusalsNameTheLineAndTheCause) {
   EXPECT_THAT(refusal("{\"prompt\": \"A\"}\n\n{\"prompt\": \"B"), HasSubstr("p.txt, line 3"));
   EXPECT_THAT(refusal("{'prompt': 'A'}", "p.jsonl"), HasSubstr("line 1"));
   EXPECT_THAT(refusal("A title\n{\"prompt\": \"A\"}\n{\"prompt\": \"B\"}"), HasSubstr("line 1"));
-  EXPECT_THAT(refusal(R"({"id": 1})"), HasSubstr("line 1, has none of the keys"));
+  EXPECT_THAT(refusal(R"({"id": 1})"), HasSubstr("line 1, has nothing under"));
+  EXPECT_THAT(refusal(R"({"prompt": null})"), HasSubstr(R"(nothing under "messages", "conversations", "prompt")"));
   EXPECT_THAT(refusal(R"({"prompt": 7})"), HasSubstr("has number where text should be"));
   EXPECT_THAT(refusal(R"([{"role": "narrator", "content": "A"}])"), HasSubstr("the role \"narrator\""));
   EXPECT_THAT(refusal(R"([{"role": "assistant", "content": "A"}])"), HasSubstr("nothing from the user"));
