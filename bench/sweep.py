@@ -17,6 +17,8 @@ from harness import medians_in_turn, outcome, print_table, time_command
 from peers import THREADS, llama_quantize, llama_server
 from support.project import ARMDYNO, PEERS, SMOLLM2_135M, armdyno, run
 
+SPEEDS = {"prefill_tok_s": "prompt_per_second", "decode_tok_s": "predicted_per_second"}  # our names, and the server's
+
 
 @dataclass
 class Setup:
@@ -77,17 +79,37 @@ def picked_setup(gguf: Path, pick: Any, folder: Path) -> Setup:
     return Setup("the pick", tools, [*shared, "-t", chosen["batch_threads"]], [*shared, "-t", chosen["threads"]])
 
 
-def served_speeds(tools: Path, gguf: Path, llama_args: list[str]) -> tuple[float, float]:
+def speed_ratio_row(label: str, served: list[Any], others: list[Any]) -> list[str]:
+    ratios = [
+        statistics.median(ours[key] / other[key] for ours, other in zip(served, others, strict=True)) for key in SPEEDS
+    ]
+    return [
+        f"The printed command in llama-server, against {label}",
+        f"prefill {ratios[0]:.2f}x, decode {ratios[1]:.2f}x",
+        f"within 10% ({outcome(all(abs(ratio - 1) <= 0.1 for ratio in ratios))})",
+    ]
+
+
+def served_speeds(url: str) -> dict[str, float]:
     turn = {"prompt": list(range(1000, 1256)), "n_predict": 128, "ignore_eos": True, "cache_prompt": False}
-    timings: list[Any] = []
-    with llama_server(gguf, llama_args, tools) as url:
-        for _ in range(10):
-            with urllib.request.urlopen(f"{url}/completion", json.dumps(turn).encode()) as reply:
-                timings.append(json.load(reply)["timings"])
-    return (
-        statistics.median(each["prompt_per_second"] for each in timings[1:]),
-        statistics.median(each["predicted_per_second"] for each in timings[1:]),
-    )
+    timings = []
+    for _ in range(4):
+        with urllib.request.urlopen(f"{url}/completion", json.dumps(turn).encode()) as reply:
+            timings.append(json.load(reply)["timings"])
+    return {key: statistics.median(each[name] for each in timings[1:]) for key, name in SPEEDS.items()}
+
+
+def server_rows(saved: Path, pick: Any, tools: Path) -> list[list[str]]:
+    """A shared machine drifts from minute to minute. The second row, measured in turn, tells that from a bias."""
+    served, checked = [], []
+    with llama_server(saved / "model.gguf", pick["llama_args"], tools) as url:
+        for _ in range(5):
+            served.append(served_speeds(url))
+            checked += armdyno("bench", "--check", saved, "--json", expect=None).json["trials"]
+    return [
+        speed_ratio_row("the reported speed", served, [pick] * len(served)),
+        speed_ratio_row("bench --check", served, checked),
+    ]
 
 
 def tune_from_nothing(out: Path, cache: Path) -> None:
@@ -109,8 +131,7 @@ def main() -> None:
         results = json.loads((saved / "results.json").read_text())
         (pick,) = results["recommendation"]["devices"]
         ours = picked_setup(saved / "model.gguf", pick, folder)
-        prefill, decode = served_speeds(ours.tools, saved / "model.gguf", pick["llama_args"])
-        ratios = prefill / pick["prefill_tok_s"], decode / pick["decode_tok_s"]
+        rows = server_rows(saved, pick, ours.tools)
 
         armdyno("convert", SMOLLM2_135M, "-o", folder / "f16.gguf")
         files = {results["recommendation"]["model"]: saved / "model.gguf"}
@@ -124,18 +145,9 @@ def main() -> None:
         leaders = [setup for _, setup in swept[:3]]
         ours_s, *leaders_s = medians_in_turn([partial(turn_seconds, each) for each in [ours, *leaders]], rounds=7)
     excess = ours_s / min(leaders_s) - 1
-    rows = [
-        [
-            f"Turn time against the best of a {sweep_s:.0f} s sweep ({leaders[leaders_s.index(min(leaders_s))].name})",
-            f"{excess:+.1%}",
-            f"within 5% ({outcome(excess <= 0.05)})",
-        ],
-        [
-            "The printed command in llama-server, against the reported speed",
-            f"prefill {ratios[0]:.2f}x, decode {ratios[1]:.2f}x",
-            f"within 10% ({outcome(all(abs(ratio - 1) <= 0.1 for ratio in ratios))})",
-        ],
-    ]
+    best = leaders[leaders_s.index(min(leaders_s))].name
+    label = f"Turn time against the best of a {sweep_s:.0f} s sweep ({best})"
+    rows.append([label, f"{excess:+.1%}", f"within 5% ({outcome(excess <= 0.05)})"])
     print_table("The pick for SmolLM2-135M", ["Check", "Result", "Target"], rows)
 
 
