@@ -1,4 +1,4 @@
-"""Runs every benchmark in turn. On 2 cores that takes hours, half of them on the 1.7B's calibrated files."""
+"""Runs every benchmark in turn. On 2 cores that takes hours, much of it quantizing the 1.7B."""
 
 import argparse
 import subprocess
