@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,10 @@ from support.project import BUILD, SMOLLM2_135M, armdyno
 
 # Tests share one cache of their own, and never the user's.
 os.environ["ARMDYNO_CACHE"] = os.environ.get("ARMDYNO_TEST_CACHE", str(BUILD / "test-cache"))
+
+# Under nohup, armdyno would inherit an ignored SIGHUP and outlast the tests that send one. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
