@@ -193,7 +193,7 @@ private:
       add_scaled(head.all(), {mean.row(0), head.rows(), head.columns(), 0}, -1);
     }
     const Section& last = m_graph.sections.back();
-    const Folding folding(last, last.steps.back().inputs[0], m_recipe, m_tensors);
+    const Folding folding(last, m_graph.exit_step(last), m_recipe, m_tensors);
     m_estimates.multiplied[k_separate_head_tensor] =
         round(k_separate_head_tensor, head, m_sensitivity.head_moments(), folding.freedom());
   }

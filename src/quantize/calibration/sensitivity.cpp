@@ -87,11 +87,11 @@ ARMDYNO_VECTORIZED float draw_gradient(float* values, int64_t count, uint32_t se
 class Measurement {
 public:
   Measurement(const Graph& graph, const SourceTensors& tensors, const CalibrationText& text, const Shelf& shelf)
-      : m_sections(graph.sections), m_tensors(tensors), m_windows(text.windows), m_shelf(shelf),
+      : m_graph(graph), m_tensors(tensors), m_windows(text.windows), m_shelf(shelf),
         m_window_tokens(std::ssize(text.windows[0])), m_tokens(m_window_tokens * std::ssize(text.windows)) {}
 
   void run() {
-    const auto count = std::ssize(m_sections);
+    const auto count = std::ssize(m_graph.sections);
     Checkpoint checkpoint(m_shelf, "gradient");
     Matrix gradient;
     const int64_t done = checkpoint.restore(gradient);
@@ -105,7 +105,7 @@ public:
       if (index == count - 1) {
         gradient = back_from_head(inputs);
       } else {
-        back_through(m_sections[index], inputs, gradient);
+        back_through(m_graph.sections[index], inputs, gradient);
       }
       checkpoint.reached(count - index, gradient);
       progress.advance(3);
@@ -136,9 +136,9 @@ private:
     if (!m_shelf.has(inputs_name(0))) {
       m_shelf.put(inputs_name(0), narrowed(embed(m_tensors.values(k_embedding_tensor), m_windows).all()));
     }
-    for (int64_t index = 0; index + 1 < std::ssize(m_sections); ++index, progress.advance()) {
+    for (int64_t index = 0; index + 1 < std::ssize(m_graph.sections); ++index, progress.advance()) {
       if (!m_shelf.has(inputs_name(index + 1))) {
-        const Section& section = m_sections[index];
+        const Section& section = m_graph.sections[index];
         const auto weights = read_weights(section, m_tensors);
         BriefMatrix stream = m_shelf.get_matrix<Brief>(inputs_name(index));
         parallel_for(m_windows.size(), [&](int64_t window) {
@@ -151,10 +151,10 @@ private:
   }
 
   Matrix back_from_head(const Matrix& inputs) const {
-    const Section& section = m_sections.back();
+    const Section& section = m_graph.sections.back();
     const auto weights = read_weights(section, m_tensors);
     const BriefMatrix& head = weights.back().matrix;
-    const int input_step = section.steps.back().inputs[0];
+    const int input_step = m_graph.exit_step(section);
     Matrix gradient(m_tokens, inputs.columns());
     Matrix head_inputs(m_tokens, head.columns());
     Matrix energies(2, m_tokens);
@@ -243,7 +243,7 @@ private:
     return moments;
   }
 
-  const std::vector<Section>& m_sections;
+  const Graph& m_graph;
   const SourceTensors& m_tensors;
   const std::vector<Tokens>& m_windows;
   const Shelf& m_shelf;
