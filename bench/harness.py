@@ -72,6 +72,12 @@ def outcome(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
+def agreement_row(label: str, prefill_ratios: Sequence[float], decode_ratios: Sequence[float]) -> list[str]:
+    prefill, decode = statistics.median(prefill_ratios), statistics.median(decode_ratios)
+    agrees = all(abs(ratio - 1) <= 0.1 for ratio in (prefill, decode))
+    return [label, f"prefill {prefill:.2f}x, decode {decode:.2f}x", f"within 10% ({outcome(agrees)})"]
+
+
 def cpu_name() -> str:
     info = Path("/proc/cpuinfo").read_text()
     name = re.search(r"^model name\s*: (.*)$", info, re.MULTILINE)

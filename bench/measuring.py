@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from harness import outcome, print_table
+from harness import agreement_row, outcome, print_table
 from peers import THREADS, llama_quantize
 from support.project import PEERS, SMOLLM2_135M, armdyno, run
 
@@ -34,12 +34,7 @@ def agreement(gguf: Path, rounds: int) -> list[str]:
         (trial,) = bench(gguf, "--budget", "20s")["trials"]
         prefill.append(trial["prefill_tok_s"] / llama_bench_speed(gguf, "-p", 256, "-n", 0))
         decode.append(trial["decode_tok_s"] / llama_bench_speed(gguf, "-p", 0, "-n", 128, "-d", 256))
-    ratios = [statistics.median(prefill), statistics.median(decode)]
-    return [
-        f"{gguf.stem} against llama-bench",
-        f"prefill {ratios[0]:.2f}x, decode {ratios[1]:.2f}x",
-        f"within 10% ({outcome(all(abs(ratio - 1) <= 0.1 for ratio in ratios))})",
-    ]
+    return agreement_row(f"{gguf.stem} against llama-bench", prefill, decode)
 
 
 def compare(a: Path, b: Path, times: int) -> list[Any]:

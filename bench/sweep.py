@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import medians_in_turn, outcome, print_table, time_command
+from harness import agreement_row, medians_in_turn, outcome, print_table, time_command
 from peers import THREADS, llama_quantize, llama_server
 from support.project import ARMDYNO, PEERS, SMOLLM2_135M, armdyno, run
 
@@ -80,14 +80,8 @@ def picked_setup(gguf: Path, pick: Any, folder: Path) -> Setup:
 
 
 def speed_ratio_row(label: str, served: list[Any], others: list[Any]) -> list[str]:
-    ratios = [
-        statistics.median(ours[key] / other[key] for ours, other in zip(served, others, strict=True)) for key in SPEEDS
-    ]
-    return [
-        f"The printed command in llama-server, against {label}",
-        f"prefill {ratios[0]:.2f}x, decode {ratios[1]:.2f}x",
-        f"within 10% ({outcome(all(abs(ratio - 1) <= 0.1 for ratio in ratios))})",
-    ]
+    prefill, decode = ([ours[key] / other[key] for ours, other in zip(served, others, strict=True)] for key in SPEEDS)
+    return agreement_row(f"The printed command in llama-server, against {label}", prefill, decode)
 
 
 def served_speeds(url: str) -> dict[str, float]:
