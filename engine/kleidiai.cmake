@@ -9,7 +9,7 @@ install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kleidiai-version.txt" DESTINATION lib
 
 # Upstream's kernel table names kernels that older releases lack.
 set(kleidiai_table ggml-cpu/kleidiai/kernels.cpp)
-if(kleidiai_version VERSION_LESS 1.24)
+if(kleidiai_version VERSION_LESS 1.32)
   set(kleidiai_table "${CMAKE_CURRENT_SOURCE_DIR}/kleidiai_neon_table.cpp")
 endif()
 

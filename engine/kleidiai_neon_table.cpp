@@ -1,4 +1,4 @@
-// ggml's KleidiAI kernel table for releases before 1.24: Q4_0 and Q8_0, with dotprod and i8mm.
+// ggml's KleidiAI kernel table for releases before 1.32: Q4_0 and Q8_0, with dotprod and i8mm.
 
 #include "kleidiai/kernels.h"
 
@@ -17,8 +17,6 @@
 #include "kai/ukernels/matmul/pack/kai_rhs_pack_nxk_qsi8cxp_qsi8cx_neon.h"
 
 #include <array>
-#include <cstdint>
-#include <cstring>
 #include <tuple>
 #include <type_traits>
 
@@ -44,7 +42,7 @@ struct Adapter<function, block_at, Result (*)(Wanted...)> {
     kai_get_m_step_matmul_clamp_f32_##name, kai_get_n_step_matmul_clamp_f32_##name,                                    \
         kai_get_mr_matmul_clamp_f32_##name, kai_get_nr_matmul_clamp_f32_##name, kai_get_kr_matmul_clamp_f32_##name,    \
         kai_get_sr_matmul_clamp_f32_##name, kai_get_dst_offset_matmul_clamp_f32_##name,                                \
-        kai_get_dst_size_matmul_clamp_f32_##name, Adapter<kai_get_lhs_packed_offset_matmul_clamp_f32_##name, 2>::call, \
+        Adapter<kai_get_lhs_packed_offset_matmul_clamp_f32_##name, 2>::call,                                           \
         Adapter<kai_get_rhs_packed_offset_matmul_clamp_f32_##name, 2>::call,                                           \
         Adapter<kai_run_matmul_clamp_f32_##name, 3>::call                                                              \
   }
@@ -55,38 +53,6 @@ struct Adapter<function, block_at, Result (*)(Wanted...)> {
         Adapter<kai_get_lhs_packed_size_lhs_quant_pack_##name, 2>::call,                                               \
         Adapter<kai_run_lhs_quant_pack_##name, 2>::call                                                                \
   }
-
-// A group of `nr` rows stores, per block, each row's F16 scale and then the rows' bytes in runs of kr/2.
-void unpack_q4_row(const void* packed, int32_t row, int64_t columns, float* out, size_t nr, size_t group_bytes,
-                   size_t kr, size_t block, size_t scale_bytes) {
-  const size_t lane = row % nr;
-  const size_t run = kr / 2;
-  const size_t half = block / 2;
-  const auto* bytes = static_cast<const uint8_t*>(packed) + row / nr * group_bytes;
-  for (const float* end = out + columns; out != end; out += block, bytes += nr * (scale_bytes + half)) {
-    ggml_fp16_t stored_scale = 0;
-    std::memcpy(&stored_scale, bytes + lane * scale_bytes, sizeof stored_scale);
-    const float scale = ggml_fp16_to_fp32(stored_scale);
-    for (size_t i = 0; i < half; ++i) {
-      const uint8_t pair = bytes[nr * scale_bytes + (i / run * nr + lane) * run + i % run];
-      out[i] = scale * static_cast<float>(static_cast<int8_t>(pair << 4) >> 4);
-      out[i + half] = scale * static_cast<float>(static_cast<int8_t>(pair) >> 4);
-    }
-  }
-}
-
-// A group stores the rows' values in runs of kr, then a 32-bit sum for each row, then a scale for each.
-void unpack_q8_row(const void* packed, int32_t row, int64_t columns, float* out, size_t nr, size_t group_bytes,
-                   size_t kr, size_t /*block*/, size_t /*scale_bytes*/) {
-  const size_t lane = row % nr;
-  const auto* values = static_cast<const int8_t*>(packed) + row / nr * group_bytes;
-  float scale = 0;
-  std::memcpy(&scale, values + nr * (columns + sizeof(int32_t)) + lane * sizeof scale, sizeof scale);
-  for (int64_t i = 0; i < columns; ++i) {
-    const int8_t value = values[(i / kr * nr + lane) * kr + i % kr];
-    out[i] = scale * static_cast<float>(value);
-  }
-}
 
 void pack_q4(size_t groups, size_t n, size_t k, size_t nr, size_t kr, size_t sr, size_t block, size_t /*stride*/,
              const void* weights, const void* bias, const void* /*scales*/, void* out, size_t extra,
@@ -102,22 +68,16 @@ void pack_q8(size_t groups, size_t n, size_t k, size_t nr, size_t kr, size_t sr,
                                                              extra, parameters);
 }
 
-#define WEIGHTS(name, unpack, pack)                                                                                    \
-  rhs_packing_info {                                                                                                   \
-    kai_get_rhs_packed_stride_rhs_pack_nxk_##name, unpack, kai_get_rhs_packed_size_rhs_pack_nxk_##name,                \
-        kai_get_rhs_packed_stride_rhs_pack_nxk_##name, pack                                                            \
-  }
-
 ggml_kleidiai_kernels q4_kernels(cpu_feature needs, kernel_info gemm, kernel_info gemv) {
   // The "_neon" activation packer of these releases writes another layout.
   const auto activations = ACTIVATIONS(qsi8d32p_f32);
-  const auto weights = WEIGHTS(qsi4c32pscalef16_qsu4c32s16s0, unpack_q4_row, pack_q4);
+  const auto weights = rhs_packing_info{kai_get_rhs_packed_size_rhs_pack_nxk_qsi4c32pscalef16_qsu4c32s16s0, pack_q4};
   return {gemm, activations, gemv, activations, weights, needs, GGML_TYPE_F32, GGML_TYPE_Q4_0, GGML_TYPE_F32};
 }
 
 ggml_kleidiai_kernels q8_kernels(cpu_feature needs, kernel_info gemm, kernel_info gemv) {
   const auto activations = ACTIVATIONS(qai8dxp_f32);
-  const auto weights = WEIGHTS(qsi8cxp_qsi8cx_neon, unpack_q8_row, pack_q8);
+  const auto weights = rhs_packing_info{kai_get_rhs_packed_size_rhs_pack_nxk_qsi8cxp_qsi8cx_neon, pack_q8};
   return {gemm, activations, gemv, activations, weights, needs, GGML_TYPE_F32, GGML_TYPE_Q8_0, GGML_TYPE_F32};
 }
 
@@ -163,5 +123,9 @@ ggml_kleidiai_kernels* ggml_kleidiai_select_kernels_q8_0(cpu_feature features) {
 }
 
 ggml_kleidiai_kernels* ggml_kleidiai_select_kernels_f32(cpu_feature /*features*/) {
+  return nullptr;
+}
+
+ggml_kleidiai_kernels* ggml_kleidiai_select_kernels_q4_k(cpu_feature /*features*/) {
   return nullptr;
 }
