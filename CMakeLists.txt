@@ -21,7 +21,9 @@ target_include_directories(llama SYSTEM INTERFACE "${ARMDYNO_LLAMA_DIR}/include"
 target_link_libraries(llama INTERFACE "${engine_dir}/libllama.so" "${engine_dir}/libggml.so"
                                       "${engine_dir}/libggml-base.so")
 
-foreach(module util device model quantize measure tune doctor report ship chat)
+# From the bottom up.
+set(modules util linalg cache protocol device model results workload quality quantize measure doctor tune chat ship report)
+foreach(module IN LISTS modules)
   add_subdirectory(src/${module})
 endforeach()
 

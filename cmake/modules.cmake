@@ -1,11 +1,6 @@
 # add_module(NAME LIBRARY...): the static library armdyno_NAME, from every source in the calling folder.
 function(add_module name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  if(NOT sources)
-    add_library(armdyno_${name} INTERFACE)
-    target_link_libraries(armdyno_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(armdyno_${name} STATIC ${sources})
   target_include_directories(armdyno_${name} PUBLIC "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(armdyno_${name} PUBLIC ${ARGN})

@@ -1,5 +1,5 @@
 #include "operations.hpp"
-#include "quantize/log_probs.hpp"
+#include "protocol/log_probs.hpp"
 #include "timed.hpp"
 
 namespace armdyno::runner {

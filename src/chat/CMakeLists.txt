@@ -1,7 +1,7 @@
 find_package(CURL REQUIRED)
 find_library(qrencode qrencode REQUIRED)
 find_file(marked marked.min.js PATHS /usr/share/javascript/marked REQUIRED)
-add_module(chat armdyno_measure CURL::libcurl ${qrencode})
+add_module(chat armdyno_results CURL::libcurl ${qrencode})
 embed_file(chat k_chat_supervisor supervise.sh)
 embed_file(chat k_chat_html page/index.html)
 embed_file(chat k_chat_style page/page.css)

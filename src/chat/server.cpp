@@ -1,7 +1,7 @@
 #include "chat/server.hpp"
 
-#include "device/adb.hpp"
 #include "device/builds.hpp"
+#include "device/transport/adb.hpp"
 #include "util/hash.hpp"
 #include "util/json.hpp"
 #include "util/paths.hpp"

@@ -1,7 +1,7 @@
 #include "chat/server_folder.hpp"
 
 #include "chat/page.hpp"
-#include "device/kernel_text.hpp"
+#include "device/facts/kernel_text.hpp"
 #include "util/error.hpp"
 #include "util/hash.hpp"
 #include "util/text.hpp"

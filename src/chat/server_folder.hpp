@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/transport.hpp"
+#include "device/transport/transport.hpp"
 
 namespace armdyno {
 

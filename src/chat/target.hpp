@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/device.hpp"
-#include "measure/run.hpp"
+#include "results/run.hpp"
 
 namespace armdyno {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/trial.hpp"
+#include "results/trial.hpp"
 #include "util/error.hpp"
 
 namespace armdyno::cli {

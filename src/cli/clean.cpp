@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
 
-#include "device/adb.hpp"
 #include "device/stored.hpp"
+#include "device/transport/adb.hpp"
 #include "util/cache_lock.hpp"
 #include "util/json.hpp"
 #include "util/paths.hpp"

@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
-#include "model/gguf_info.hpp"
-#include "model/source.hpp"
+#include "model/gguf/info.hpp"
+#include "model/source/source.hpp"
 #include "util/json.hpp"
 #include "util/units.hpp"
 

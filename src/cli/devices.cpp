@@ -1,8 +1,8 @@
 #include "cli/commands.hpp"
 
 #include "device/device.hpp"
-#include "device/kernel_text.hpp"
-#include "device/survey.hpp"
+#include "device/facts/kernel_text.hpp"
+#include "device/facts/survey.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"

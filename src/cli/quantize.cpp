@@ -1,8 +1,8 @@
 #include "cli/commands.hpp"
 #include "device/lease.hpp"
 #include "measure/bench.hpp"
-#include "model/gguf_info.hpp"
-#include "quantize/budget.hpp"
+#include "model/gguf/info.hpp"
+#include "quantize/plan/within_budget.hpp"
 #include "quantize/stock.hpp"
 #include "util/file.hpp"
 #include "util/json.hpp"
@@ -86,7 +86,7 @@ void print_result(const Arguments& arguments, const BudgetedFile& result, const 
 
 ExitCode quantize(const Arguments& arguments) {
   check_arguments(arguments);
-  const auto prompts = arguments.prompts ? read_prompts(*arguments.prompts) : std::vector<Prompt>();
+  const auto prompts = arguments.prompts ? read_prompts(*arguments.prompts) : std::vector<Request>();
   check_output(arguments.output, arguments.model);
   const auto device = arguments.max_kl ? std::optional(select_device(arguments.device)) : std::nullopt;
   const SourceModel model = prepare_model(arguments.model);

@@ -1,1 +1,1 @@
-add_module(device armdyno_util)
+add_module(device armdyno_cache)

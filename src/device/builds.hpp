@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/facts.hpp"
+#include "device/facts/facts.hpp"
 
 #include <filesystem>
 #include <string>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "device/facts.hpp"
-#include "device/transport.hpp"
+#include "device/facts/facts.hpp"
+#include "device/transport/transport.hpp"
 #include "util/error.hpp"
 
 #include <memory>

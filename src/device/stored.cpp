@@ -1,8 +1,8 @@
 #include "device/stored.hpp"
 
-#include "device/adb_transport.hpp"
 #include "device/lease.hpp"
-#include "device/local_transport.hpp"
+#include "device/transport/adb_transport.hpp"
+#include "device/transport/local_transport.hpp"
 #include "util/text.hpp"
 
 namespace armdyno {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "doctor/machine_code.hpp"
+#include "doctor/binary/machine_code.hpp"
 
 #include <cstdint>
 #include <optional>

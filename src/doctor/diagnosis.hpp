@@ -1,6 +1,6 @@
 #pragma once
 
-#include "doctor/gap.hpp"
+#include "doctor/live/gap.hpp"
 
 namespace armdyno::doctor {
 

@@ -1,13 +1,13 @@
 #include "doctor/targets.hpp"
 
-#include "doctor/archive.hpp"
-#include "doctor/build_folder.hpp"
-#include "doctor/elf.hpp"
-#include "doctor/library.hpp"
-#include "doctor/sampler.hpp"
-#include "model/model_folder.hpp"
-#include "model/source.hpp"
-#include "model/stand_ins.hpp"
+#include "doctor/binary/archive.hpp"
+#include "doctor/binary/elf.hpp"
+#include "doctor/binary/library.hpp"
+#include "doctor/build/build_folder.hpp"
+#include "doctor/live/sampler.hpp"
+#include "model/source/model_folder.hpp"
+#include "model/source/source.hpp"
+#include "model/source/stand_ins.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>

@@ -1,1 +1,1 @@
-add_module(measure armdyno_quantize armdyno_device)
+add_module(measure armdyno_quality)

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "device/device.hpp"
-#include "measure/trial.hpp"
-#include "quantize/budget.hpp"
+#include "protocol/kernel.hpp"
+#include "results/trial.hpp"
 
 namespace armdyno {
 

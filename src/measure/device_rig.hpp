@@ -1,9 +1,10 @@
 #pragma once
 
-#include "device/state.hpp"
+#include "device/facts/state.hpp"
 #include "measure/rig.hpp"
 #include "measure/runner_process.hpp"
 #include "measure/subject.hpp"
+#include "quality/quality.hpp"
 
 #include <functional>
 

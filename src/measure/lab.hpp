@@ -1,8 +1,8 @@
 #pragma once
 
-#include "measure/estimates.hpp"
 #include "measure/rig.hpp"
 #include "measure/subject.hpp"
+#include "results/estimates.hpp"
 
 #include <deque>
 #include <functional>

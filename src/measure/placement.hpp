@@ -1,7 +1,7 @@
 #pragma once
 
-#include "device/facts.hpp"
-#include "measure/settings.hpp"
+#include "device/facts/facts.hpp"
+#include "protocol/settings.hpp"
 
 namespace armdyno {
 

@@ -2,7 +2,7 @@
 
 #include "device/builds.hpp"
 #include "device/device.hpp"
-#include "measure/settings.hpp"
+#include "protocol/settings.hpp"
 
 namespace armdyno {
 

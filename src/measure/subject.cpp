@@ -1,7 +1,6 @@
 #include "measure/subject.hpp"
 
-#include "model/gguf_info.hpp"
-#include "quantize/recipe.hpp"
+#include "model/gguf/info.hpp"
 
 #include <algorithm>
 

@@ -1,3 +1,3 @@
 find_package(CURL 7.87 REQUIRED)
 find_library(sentencepiece sentencepiece REQUIRED)
-add_module(model armdyno_util llama CURL::libcurl ${sentencepiece})
+add_module(model armdyno_cache llama CURL::libcurl ${sentencepiece})

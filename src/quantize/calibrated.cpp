@@ -3,7 +3,7 @@
 #include "quantize/calibration/assembly.hpp"
 #include "quantize/calibration/compensated.hpp"
 #include "quantize/calibration/importance.hpp"
-#include "quantize/calibration/pass.hpp"
+#include "quantize/replay/pass.hpp"
 #include "quantize/rounding/method.hpp"
 #include "quantize/stock.hpp"
 #include "util/hash.hpp"

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "model/source.hpp"
-#include "quantize/prompts.hpp"
+#include "model/source/source.hpp"
 #include "quantize/recipe.hpp"
+#include "workload/prompts.hpp"
 
 #include <array>
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace armdyno {
 
 struct CalibrationOptions {
   uint32_t seed = 1;
-  std::vector<Prompt> user_prompts; // only those that scoring does not use
+  std::vector<Request> user_prompts; // only those that scoring does not use
 };
 
 struct CalibratedFile {

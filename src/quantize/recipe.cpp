@@ -9,12 +9,6 @@
 
 namespace armdyno {
 
-std::string type_label(ggml_type type) {
-  std::string label = ggml_type_name(type);
-  std::ranges::transform(label, label.begin(), [](unsigned char letter) { return std::toupper(letter); });
-  return label;
-}
-
 std::string describe_recipe(const Recipe& recipe) {
   std::map<ggml_type, int> counts;
   for (const auto& [name, type] : recipe) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "model/gguf/info.hpp"
+
 #include <ggml.h>
 
 #include <map>
@@ -12,9 +14,6 @@ namespace armdyno {
 // The type of each matrix, by tensor name; other tensors stay as they are. Naming "output.weight" for a model
 // whose head is tied to its embedding writes the head separately.
 using Recipe = std::map<std::string, ggml_type>;
-
-// As llama-quantize spells it, such as "Q4_K".
-std::string type_label(ggml_type type);
 
 // As in "181 matrices in IQ4_NL, 31 in Q8_0".
 std::string describe_recipe(const Recipe& recipe);

@@ -110,13 +110,6 @@ llama_ftype stock_file_type(std::string_view type) {
                    fmt::format("Use one of {}.", join(stock_types(), ", ")));
 }
 
-void require_original(const SourceModel& model) {
-  if (model.quantized) {
-    throw InputError(fmt::format("{} is already quantized, and rounding it again would add to its loss", model.origin),
-                     "Give the original model: its hub id, its folder, or an F16 or BF16 GGUF.");
-  }
-}
-
 fs::path stock_file(const SourceModel& model, std::string_view type) {
   const auto params = quantize_params(type);
   if (params.ftype == LLAMA_FTYPE_MOSTLY_F16) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/source.hpp"
+#include "model/source/source.hpp"
 #include "quantize/recipe.hpp"
 
 #include <llama.h>
@@ -13,9 +13,6 @@ namespace armdyno {
 // The names that `type` can take here, in upper or lower case. Any other is an InputError.
 std::vector<std::string> stock_types();
 llama_ftype stock_file_type(std::string_view type);
-
-// Throws InputError if the user gave a quantized file.
-void require_original(const SourceModel& model);
 
 // What llama-quantize makes of the model under this name (such as "Q4_K_M"), in the cache. "F16" is the model.
 std::filesystem::path stock_file(const SourceModel& model, std::string_view type);

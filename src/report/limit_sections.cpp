@@ -1,6 +1,6 @@
-#include "measure/estimates.hpp"
 #include "report/sections.hpp"
 #include "report/wording.hpp"
+#include "results/estimates.hpp"
 #include "util/units.hpp"
 
 #include <fmt/core.h>

@@ -1,7 +1,7 @@
 #include "report/standings.hpp"
 
-#include "measure/estimates.hpp"
 #include "report/wording.hpp"
+#include "results/estimates.hpp"
 
 #include <fmt/core.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/run.hpp"
+#include "results/run.hpp"
 
 #include <functional>
 #include <variant>

@@ -1,1 +1,1 @@
-add_module(tune armdyno_measure)
+add_module(tune armdyno_measure armdyno_quantize)

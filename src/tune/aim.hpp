@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/estimates.hpp"
+#include "results/estimates.hpp"
 #include "util/interrupt.hpp"
 
 #include <string>

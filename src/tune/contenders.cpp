@@ -2,7 +2,8 @@
 
 #include "device/lease.hpp"
 #include "measure/bench.hpp"
-#include "model/gguf_info.hpp"
+#include "model/gguf/info.hpp"
+#include "quantize/plan/within_budget.hpp"
 #include "quantize/stock.hpp"
 #include "util/hash.hpp"
 #include "util/progress.hpp"

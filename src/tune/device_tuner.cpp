@@ -1,6 +1,6 @@
 #include "tune/device_tuner.hpp"
 
-#include "tune/endurance.hpp"
+#include "tune/search/endurance.hpp"
 
 #include <fmt/core.h>
 

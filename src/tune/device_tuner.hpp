@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tune/proof.hpp"
+#include "tune/search/proof.hpp"
 
 namespace armdyno {
 

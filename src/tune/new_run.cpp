@@ -58,10 +58,8 @@ Run new_run(const SourceModel& model, const std::vector<Device>& devices, const 
           .workload = workload_for(model, options)};
   Json identity{model.key,  run.versions,         aim.quick, aim.goal,          aim.runtime,
                 aim.max_kl, aim.max_memory_bytes, aim.ctx,   aim.budget.count()};
-  for (const Prompt& prompt : options.prompts) {
-    for (const Message& message : prompt) {
-      identity.push_back({message.role, message.content});
-    }
+  for (const Request& prompt : options.prompts) {
+    identity.push_back(prompt);
     identity.push_back(nullptr);
   }
   for (const Device& device : devices) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/run.hpp"
+#include "results/run.hpp"
 #include "util/file.hpp"
 
 namespace armdyno {

@@ -1,14 +1,15 @@
 #pragma once
 
 #include "device/device.hpp"
-#include "measure/run.hpp"
+#include "quality/quality.hpp"
+#include "results/run.hpp"
 #include "tune/aim.hpp"
 
 namespace armdyno {
 
 struct TuneOptions {
-  Aim aim;                     // its max_memory_bytes is the user's; each device's free memory lowers it
-  std::vector<Prompt> prompts; // empty for the built-in workload
+  Aim aim;                      // its max_memory_bytes is the user's; each device's free memory lowers it
+  std::vector<Request> prompts; // empty for the built-in workload
 };
 
 // Tunes one model for these devices, all at once, and leaves results.json and model.gguf in `folder`. If the folder

@@ -1,5 +1,5 @@
 #include "model/hub/address.hpp"
-#include "model/model_folder.hpp"
+#include "model/source/model_folder.hpp"
 #include "util/error.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) { // NOLINT(readability-identifier-naming)

@@ -1,4 +1,4 @@
-#include "model/gguf_header.hpp"
+#include "model/gguf/header.hpp"
 #include "util/error.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) { // NOLINT(readability-identifier-naming)

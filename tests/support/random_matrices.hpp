@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantize/rounding/matrix.hpp"
+#include "linalg/matrix.hpp"
 
 #include <cmath>
 #include <numeric>

@@ -4,7 +4,7 @@ find_library(rapidcheck rapidcheck REQUIRED)
 include(GoogleTest)
 
 add_custom_target(unit-tests)
-foreach(module util device model quantize measure tune doctor report ship chat)
+foreach(module IN LISTS modules)
   file(GLOB sources CONFIGURE_DEPENDS test_${module}_*.cpp)
   if(NOT sources)
     continue()
@@ -20,6 +20,8 @@ foreach(module util device model quantize measure tune doctor report ship chat)
                        PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
   add_dependencies(unit-tests unit-${module})
 endforeach()
+# Its subjects are stock files.
+target_link_libraries(unit-quality PRIVATE armdyno_quantize)
 
 add_library(simulated-phone STATIC EXCLUDE_FROM_ALL ../support/simulated_phone.cpp)
 target_include_directories(simulated-phone PUBLIC "${PROJECT_SOURCE_DIR}/tests")

@@ -1,8 +1,8 @@
-#include "device/adb.hpp"
 #include "device/builds.hpp"
-#include "device/kernel_text.hpp"
-#include "device/state.hpp"
-#include "device/survey.hpp"
+#include "device/facts/kernel_text.hpp"
+#include "device/facts/state.hpp"
+#include "device/facts/survey.hpp"
+#include "device/transport/adb.hpp"
 
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>

@@ -1,8 +1,8 @@
 // These run on this machine. tests/cli/test_transport.py runs them again with a virtual phone attached.
 
 #include "device/device.hpp"
+#include "device/facts/state.hpp"
 #include "device/lease.hpp"
-#include "device/state.hpp"
 #include "device/stored.hpp"
 #include "util/hash.hpp"
 #include "util/paths.hpp"

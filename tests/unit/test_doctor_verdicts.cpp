@@ -1,8 +1,8 @@
-#include "doctor/gap.hpp"
-#include "doctor/judge_app.hpp"
-#include "doctor/judge_device.hpp"
-#include "doctor/judge_model.hpp"
-#include "doctor/judge_process.hpp"
+#include "doctor/checks/judge_app.hpp"
+#include "doctor/checks/judge_device.hpp"
+#include "doctor/checks/judge_model.hpp"
+#include "doctor/checks/judge_process.hpp"
+#include "doctor/live/gap.hpp"
 
 #include <gmock/gmock.h>
 

@@ -2,8 +2,8 @@
 #include "model/convert/safetensors.hpp"
 #include "model/hub/address.hpp"
 #include "model/hub/http.hpp"
-#include "model/model_folder.hpp"
-#include "model/source.hpp"
+#include "model/source/model_folder.hpp"
+#include "model/source/source.hpp"
 #include "util/text.hpp"
 
 #include <gmock/gmock.h>

@@ -1,6 +1,6 @@
-#include "model/gguf_header.hpp"
-#include "model/gguf_writer.hpp"
-#include "model/source.hpp"
+#include "model/gguf/header.hpp"
+#include "model/gguf/writer.hpp"
+#include "model/source/source.hpp"
 #include "util/error.hpp"
 #include "util/hash.hpp"
 

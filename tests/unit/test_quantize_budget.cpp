@@ -1,4 +1,4 @@
-#include "quantize/recipe_search.hpp"
+#include "quantize/plan/recipe_search.hpp"
 #include "util/file.hpp"
 #include "util/text.hpp"
 

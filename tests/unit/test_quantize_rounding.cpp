@@ -1,8 +1,8 @@
+#include "linalg/cholesky.hpp"
+#include "linalg/products.hpp"
 #include "quantize/calibrated.hpp"
-#include "quantize/rounding/cholesky.hpp"
 #include "quantize/rounding/feedback.hpp"
 #include "quantize/rounding/group.hpp"
-#include "quantize/rounding/products.hpp"
 #include "support/random_matrices.hpp"
 
 #include <gtest/gtest.h>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/convert/rope.hpp"
-#include "model/model_folder.hpp"
+#include "model/source/model_folder.hpp"
 
 #include <gguf.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/convert/tensor_stream.hpp"
-#include "model/gguf_header.hpp"
+#include "model/gguf/header.hpp"
 
 namespace armdyno {
 

@@ -1,6 +1,6 @@
 #include "model/convert/python_converter.hpp"
 
-#include "model/gguf_info.hpp"
+#include "model/gguf/info.hpp"
 #include "util/error.hpp"
 #include "util/paths.hpp"
 #include "util/process.hpp"

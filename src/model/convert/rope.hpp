@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/json_section.hpp"
+#include "model/source/json_section.hpp"
 
 #include <gguf.h>
 

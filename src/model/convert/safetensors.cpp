@@ -1,8 +1,8 @@
 #include "model/convert/safetensors.hpp"
 
-#include "model/gguf_header.hpp"
-#include "model/json_section.hpp"
-#include "model/stand_ins.hpp"
+#include "model/gguf/header.hpp"
+#include "model/source/json_section.hpp"
+#include "model/source/stand_ins.hpp"
 #include "util/byte_reader.hpp"
 #include "util/json.hpp"
 #include "util/units.hpp"

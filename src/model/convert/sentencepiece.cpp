@@ -1,5 +1,5 @@
 #include "model/convert/tokenizer_files.hpp"
-#include "model/stand_ins.hpp"
+#include "model/source/stand_ins.hpp"
 #include "util/error.hpp"
 
 #include <sentencepiece_processor.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/gguf_writer.hpp"
+#include "model/gguf/writer.hpp"
 
 namespace armdyno {
 

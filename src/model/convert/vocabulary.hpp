@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/model_folder.hpp"
+#include "model/source/model_folder.hpp"
 
 #include <gguf.h>
 #include <llama.h>

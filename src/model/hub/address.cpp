@@ -1,7 +1,7 @@
 #include "model/hub/address.hpp"
 
 #include "model/hub/http.hpp"
-#include "model/model_folder.hpp"
+#include "model/source/model_folder.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"
 

@@ -1,7 +1,7 @@
 #include "model/hub/client.hpp"
 
 #include "model/hub/settings.hpp"
-#include "model/model_folder.hpp"
+#include "model/source/model_folder.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/hub/client.hpp"
-#include "model/model_folder.hpp"
+#include "model/source/model_folder.hpp"
 
 namespace armdyno {
 

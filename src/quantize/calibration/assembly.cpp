@@ -1,6 +1,6 @@
 #include "quantize/calibration/assembly.hpp"
 
-#include "model/gguf_writer.hpp"
+#include "model/gguf/writer.hpp"
 #include "quantize/stock.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"

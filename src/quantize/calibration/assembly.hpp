@@ -1,8 +1,8 @@
 #pragma once
 
 #include "quantize/calibration/shelf.hpp"
-#include "quantize/calibration/tensors.hpp"
 #include "quantize/recipe.hpp"
+#include "quantize/replay/tensors.hpp"
 
 namespace armdyno {
 

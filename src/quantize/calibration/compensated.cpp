@@ -1,12 +1,12 @@
 #include "quantize/calibration/compensated.hpp"
 
+#include "linalg/cholesky.hpp"
+#include "linalg/products.hpp"
 #include "quantize/calibration/folding.hpp"
-#include "quantize/calibration/pass.hpp"
 #include "quantize/calibration/tied_head.hpp"
-#include "quantize/rounding/cholesky.hpp"
+#include "quantize/replay/pass.hpp"
 #include "quantize/rounding/feedback.hpp"
 #include "quantize/rounding/method.hpp"
-#include "quantize/rounding/products.hpp"
 #include "util/parallel.hpp"
 #include "util/progress.hpp"
 

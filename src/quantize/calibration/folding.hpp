@@ -1,7 +1,7 @@
 #pragma once
 
-#include "quantize/calibration/graph.hpp"
 #include "quantize/recipe.hpp"
+#include "quantize/replay/graph.hpp"
 #include "quantize/rounding/group.hpp"
 
 #include <map>

@@ -1,6 +1,6 @@
 #include "quantize/calibration/importance.hpp"
 
-#include "quantize/calibration/graph.hpp"
+#include "quantize/replay/graph.hpp"
 #include "quantize/rounding/formats.hpp"
 #include "util/progress.hpp"
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "quantize/calibration/shelf.hpp"
-#include "quantize/calibration/tensors.hpp"
 #include "quantize/calibration/text.hpp"
 #include "quantize/recipe.hpp"
+#include "quantize/replay/tensors.hpp"
 
 namespace armdyno {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "quantize/calibration/graph.hpp"
 #include "quantize/calibration/shelf.hpp"
 #include "quantize/calibration/text.hpp"
+#include "quantize/replay/graph.hpp"
 
 namespace armdyno {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantize/rounding/matrix.hpp"
+#include "linalg/matrix.hpp"
 #include "util/byte_reader.hpp"
 #include "util/file.hpp"
 #include "util/interrupt.hpp"

@@ -1,7 +1,7 @@
 #include "quantize/calibration/text.hpp"
 
+#include "quality/sampling.hpp"
 #include "quantize/calibration/openings.hpp"
-#include "quantize/sampling.hpp"
 #include "quantize/stock.hpp"
 #include "util/file.hpp"
 #include "util/hash.hpp"
@@ -43,15 +43,15 @@ fs::path writer_file(const SourceModel& source) {
 }
 
 // The user's prompts, spread evenly over their file, alternate with ours.
-std::vector<Tokens> chat_starts(const llama_model& model, const std::vector<Prompt>& user_prompts, size_t count) {
+std::vector<Tokens> chat_starts(const llama_model& model, const std::vector<Request>& user_prompts, size_t count) {
   const auto requests = calibration_requests();
   const size_t from_user = std::min(user_prompts.size(), count / 2);
   std::vector<Tokens> starts;
   for (size_t index = 0, ours = 0; index < count; ++index) {
     if (index % 2 == 0 && index / 2 < from_user) {
-      starts.push_back(chat_tokens(model, user_prompts[index / 2 * user_prompts.size() / from_user]));
+      starts.push_back(ChatTemplate(model).tokens(user_prompts[index / 2 * user_prompts.size() / from_user]));
     } else {
-      starts.push_back(chat_tokens(model, {{"user", std::string(requests[ours++ % requests.size()])}}));
+      starts.push_back(ChatTemplate(model).tokens(user_request(requests[ours++ % requests.size()])));
     }
   }
   return starts;
@@ -124,7 +124,7 @@ std::string request_key(const SourceModel& model, const CalibrationOptions& opti
   for (const auto texts : {calibration_openings(), calibration_requests()}) {
     request.push_back(std::vector<std::string>(texts.begin(), texts.end()));
   }
-  for (const Prompt& prompt : options.user_prompts) {
+  for (const Request& prompt : options.user_prompts) {
     request.push_back(prompt.size());
     for (const auto& [role, content] : prompt) {
       request.push_back({role, content});

@@ -1,6 +1,6 @@
 #include "quantize/calibration/tied_head.hpp"
 
-#include "quantize/calibration/pass.hpp"
+#include "quantize/replay/pass.hpp"
 #include "quantize/rounding/formats.hpp"
 #include "util/parallel.hpp"
 #include "util/progress.hpp"

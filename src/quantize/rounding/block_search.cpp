@@ -1,7 +1,7 @@
 #include "quantize/rounding/block_search.hpp"
 
+#include "linalg/simd.hpp"
 #include "quantize/rounding/method.hpp"
-#include "quantize/rounding/simd.hpp"
 
 #include <cmath>
 #include <cstring>

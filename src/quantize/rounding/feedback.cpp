@@ -1,9 +1,9 @@
 #include "quantize/rounding/feedback.hpp"
 
+#include "linalg/products.hpp"
+#include "linalg/simd.hpp"
 #include "quantize/rounding/block_search.hpp"
 #include "quantize/rounding/method.hpp"
-#include "quantize/rounding/products.hpp"
-#include "quantize/rounding/simd.hpp"
 #include "util/parallel.hpp"
 
 #include <cstring>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantize/rounding/cholesky.hpp"
+#include "linalg/cholesky.hpp"
 #include "quantize/rounding/formats.hpp"
 
 // An error E in a matrix costs trace(G * E * H * transposed(E)), where H holds the second moments of the matrix's

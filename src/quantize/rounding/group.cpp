@@ -1,8 +1,8 @@
 #include "quantize/rounding/group.hpp"
 
+#include "linalg/simd.hpp"
 #include "quantize/rounding/feedback.hpp"
 #include "quantize/rounding/method.hpp"
-#include "quantize/rounding/simd.hpp"
 
 #include <cmath>
 

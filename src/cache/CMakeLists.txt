@@ -1,0 +1,1 @@
+add_module(cache armdyno_util)

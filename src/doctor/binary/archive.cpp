@@ -1,0 +1,165 @@
+#include "doctor/binary/archive.hpp"
+
+#include "doctor/binary/elf.hpp"
+#include "doctor/binary/library.hpp"
+#include "doctor/binary/zip.hpp"
+#include "util/parallel.hpp"
+#include "util/progress.hpp"
+#include "util/text.hpp"
+#include "util/units.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <deque>
+
+namespace armdyno::doctor {
+namespace {
+
+// Android's folder names, in the order that we prefer to inspect them.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> k_abis{
+    {{"arm64-v8a", "arm64"}, {"armeabi-v7a", "arm"}, {"armeabi", "arm"}, {"x86_64", "x86_64"}, {"x86", "x86"}}};
+
+struct Member {
+  size_t archive;
+  ZipEntry entry;
+  std::string abi; // the folder that it is in, if that names one
+};
+
+struct Contents {
+  std::vector<ArchiveBytes> archives;
+  std::deque<std::string> inner_archives; // what some of those point into
+  std::vector<Member> code;
+  bool has_manifest = false;
+  bool has_classes_jar = false;
+};
+
+std::string file_name(const std::string& path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+std::string abi_of(std::string_view path) {
+  const auto parts = split(path, '/');
+  const auto abi =
+      std::ranges::find_if(k_abis, [&](auto& each) { return parts.size() > 1 && parts.end()[-2] == each.first; });
+  return abi == k_abis.end() ? "" : std::string(abi->first);
+}
+
+// Counts what has been promised so far, and refuses before anything absurd is unpacked.
+class ExpansionBudget {
+public:
+  explicit ExpansionBudget(const std::vector<ArchiveBytes>& archives) {
+    for (const auto& archive : archives) {
+      m_left += k_max_expansion * archive.bytes.size();
+    }
+    m_left = std::clamp(m_left, k_always_expanded_bytes, k_max_expanded_bytes);
+  }
+
+  void spend(const ZipEntry& entry, const std::string& source) {
+    if (entry.bytes > std::min(m_left, k_max_entry_bytes)) {
+      throw InputError(
+          fmt::format("{} expands absurdly: {} alone would take {}", source, entry.name, format_bytes(entry.bytes)),
+          fmt::format("The limits are {} a file, {} in all, and {} times the archive's size. If it is "
+                      "sound, unpack it yourself and name the library.",
+                      format_bytes(k_max_entry_bytes), format_bytes(k_max_expanded_bytes), k_max_expansion));
+    }
+    m_left -= entry.bytes;
+  }
+
+private:
+  uint64_t m_left = 0;
+};
+
+bool holds_code(const Zip& zip, const ZipEntry& entry) {
+  const auto name = file_name(entry.name);
+  if (name.ends_with(".so") || contains(name, ".so.")) {
+    return !entry.name.starts_with("BUNDLE-METADATA/") && !entry.name.starts_with("__MACOSX/");
+  }
+  std::string start(SELFMAG, '\0');
+  if (contains(name, ".") || entry.bytes <= start.size()) {
+    return false;
+  }
+  zip.read(entry, start.data(), start.size());
+  return is_elf(start);
+}
+
+Contents list_contents(const std::vector<ArchiveBytes>& archives, ExpansionBudget& budget) {
+  Contents contents{archives};
+  for (size_t index = 0; index < contents.archives.size(); ++index) {
+    const auto source = contents.archives[index].source;
+    const Zip zip(contents.archives[index].bytes, source);
+    const auto entries = zip.entries();
+    const bool is_app =
+        std::ranges::any_of(entries, [](auto& each) { return file_name(each.name) == "AndroidManifest.xml"; });
+    contents.has_manifest |= is_app;
+    for (const auto& entry : entries) {
+      contents.has_classes_jar |= entry.name == "classes.jar";
+      if (!is_app && index < archives.size() && entry.name.ends_with(".apk")) {
+        budget.spend(entry, source);
+        auto& inner = contents.inner_archives.emplace_back(entry.bytes, '\0');
+        zip.read(entry, inner.data(), inner.size());
+        contents.archives.push_back({inner, source + ":" + entry.name});
+      } else if (holds_code(zip, entry)) {
+        contents.code.push_back({index, entry, abi_of(entry.name)});
+      }
+    }
+  }
+  return contents;
+}
+
+std::vector<std::optional<Library>> inspect_members(const Contents& contents) {
+  std::vector<std::optional<Library>> libraries(contents.code.size());
+  double total = 0;
+  for (const auto& member : contents.code) {
+    total += member.entry.bytes;
+  }
+  Progress progress("Reading libraries", total);
+  std::atomic<size_t> next = 0;
+  // Opening an archive takes time in proportion to its entries, so each worker does it once.
+  parallel_for(std::min<size_t>({libraries.size(), size_t(host_threads()), 4}), [&](size_t) {
+    std::map<size_t, Zip> zips;
+    for (size_t index = next++; index < libraries.size(); index = next++) {
+      check_interrupt();
+      const auto& [archive, entry, abi] = contents.code[index];
+      const auto& [bytes, source] = contents.archives[archive];
+      const auto buffer = std::make_unique_for_overwrite<char[]>(entry.bytes);
+      zips.try_emplace(archive, bytes, source).first->second.read(entry, buffer.get(), entry.bytes);
+      // Apps also store scripts and data under library names.
+      if (const std::string_view code(buffer.get(), entry.bytes); is_elf(code)) {
+        libraries[index] = inspect_library(code, file_name(entry.name), source + ":" + entry.name);
+      }
+      progress.advance(entry.bytes);
+    }
+  });
+  return libraries;
+}
+
+} // namespace
+
+bool is_zip(std::string_view bytes) {
+  return bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06");
+}
+
+App inspect_archives(const std::vector<ArchiveBytes>& archives) {
+  ExpansionBudget budget(archives);
+  auto contents = list_contents(archives, budget);
+  App app{.kind = contents.has_manifest && !contents.has_classes_jar ? App::Kind::package : App::Kind::files};
+  for (const auto& [abi, arch] : k_abis) {
+    if (std::ranges::find(contents.code, abi, &Member::abi) != contents.code.end()) {
+      app.arch = app.abis.empty() ? arch : app.arch;
+      app.abis.emplace_back(abi);
+    }
+  }
+  std::erase_if(contents.code, [&](const Member& member) { return !member.abi.empty() && member.abi != app.abis[0]; });
+  for (const auto& member : contents.code) {
+    budget.spend(member.entry, contents.archives[member.archive].source);
+  }
+  for (auto& library : inspect_members(contents)) {
+    if (library && library->arch != "other" && (app.arch.empty() || library->arch == app.arch)) {
+      app.add(std::move(*library));
+    }
+  }
+  return app;
+}
+
+} // namespace armdyno::doctor

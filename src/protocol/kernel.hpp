@@ -1,0 +1,27 @@
+#pragma once
+
+#include <ggml.h>
+
+#include <compare>
+#include <map>
+
+namespace armdyno {
+
+// One matrix product that a recipe could contain.
+struct Kernel {
+  ggml_type type = GGML_TYPE_Q4_0;
+  int64_t columns = 0;
+  int64_t rows = 0;
+
+  auto operator<=>(const Kernel&) const = default;
+};
+
+// Microseconds that it adds to each token on a device.
+struct KernelTime {
+  double decode_us = 0;
+  double prefill_us = 0;
+};
+
+using KernelTimes = std::map<Kernel, KernelTime>;
+
+} // namespace armdyno

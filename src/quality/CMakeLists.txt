@@ -1,0 +1,1 @@
+add_module(quality armdyno_workload armdyno_results)

@@ -1,0 +1,186 @@
+#include "quality/quality.hpp"
+
+#include "cache/result_cache.hpp"
+#include "quality/held_out_text.hpp"
+#include "quality/reference.hpp"
+#include "util/error.hpp"
+#include "util/hash.hpp"
+#include "util/json.hpp"
+#include "util/progress.hpp"
+#include "util/text.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace armdyno {
+
+namespace {
+
+constexpr size_t k_compared_answers = 3;
+
+struct Part {
+  const ReferencePassage* passage;
+  size_t positions;
+
+  size_t tokens() const { return passage->query.first_scored + positions; }
+};
+
+// The first `share` of every kind of text.
+std::vector<Part> parts_to_score(const Reference& reference, double share) {
+  std::map<std::string, double> wanted;
+  for (const auto& passage : reference.passages) {
+    wanted[passage.text] += std::clamp(share, 1e-6, 1.0) * static_cast<double>(passage.positions());
+  }
+  std::vector<Part> parts;
+  for (const auto& passage : reference.passages) {
+    if (double& left = wanted[passage.text]; left > 0) {
+      parts.push_back({&passage, std::min(passage.positions(), static_cast<size_t>(std::ceil(left)))});
+      left -= static_cast<double>(parts.back().positions);
+    }
+  }
+  return parts;
+}
+
+ScoreAnswer ask(const Scorer& scorer, const Part& part) {
+  ScoreQuery query = part.passage->query;
+  query.tokens.resize(part.tokens());
+  query.probes.resize(part.positions * k_probes_per_position);
+  ScoreAnswer answer = scorer(query);
+  if (answer.log_probs.size() != query.probes.size() || answer.best.size() != part.positions) {
+    throw SystemError("the engine scored another number of tokens than it was given",
+                      "Run `armdyno clean`, then try again.");
+  }
+  return answer;
+}
+
+double mean(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+// Neighbouring tokens err together, so this is the method of batch means, with about sqrt(n) batches.
+double standard_error(std::span<const double> values) {
+  const auto size = static_cast<size_t>(std::sqrt(values.size()));
+  const size_t batches = values.size() / size;
+  const double overall = mean(values);
+  if (batches < 2) {
+    return overall;
+  }
+  double squares = 0;
+  for (size_t batch = 0; batch < batches; ++batch) {
+    squares += std::pow(mean(values.subspan(batch * size, size)) - overall, 2);
+  }
+  return std::sqrt(squares / static_cast<double>(batches * (batches - 1)));
+}
+
+class Tally {
+public:
+  void add(const Part& part, const ScoreAnswer& answer) {
+    const ReferencePassage& passage = *part.passage;
+    for (size_t position = 0; position < part.positions; ++position) {
+      const double kl = passage.kl(answer, position);
+      m_kl_by_text[passage.text].push_back(kl);
+      if (std::ranges::binary_search(passage.may_stop, static_cast<int>(position))) {
+        m_kl_by_text["stop"].push_back(kl);
+      }
+      m_all_kl.push_back(kl);
+      m_agreed += answer.best[position] == passage.likeliest(position) ? 1 : 0;
+      m_surprise -= answer.log_probs[position * k_probes_per_position];
+      m_original_surprise -= passage.log_probs[position * k_probes_per_position];
+    }
+  }
+
+  Quality finish() {
+    Quality quality;
+    for (const auto& [text, values] : m_kl_by_text) {
+      const double kl = quality.kl_by_text[text] = mean(values);
+      const double error = quality.kl_error_by_text[text] = standard_error(values);
+      if (is_budgeted_text(text) && kl >= quality.kl) {
+        quality.kl = kl;
+        quality.kl_error = error;
+      }
+    }
+    std::ranges::sort(m_all_kl);
+    quality.tokens = static_cast<int>(m_all_kl.size());
+    quality.kl_p99 = m_all_kl.at(m_all_kl.size() * 99 / 100);
+    quality.top_token_agreement = m_agreed / quality.tokens;
+    quality.perplexity = std::exp(m_surprise / quality.tokens);
+    quality.original_perplexity = std::exp(m_original_surprise / quality.tokens);
+    return quality;
+  }
+
+private:
+  std::map<std::string, std::vector<double>> m_kl_by_text;
+  std::vector<double> m_all_kl;
+  double m_agreed = 0;
+  double m_surprise = 0;
+  double m_original_surprise = 0;
+};
+
+std::vector<std::string> greedy_answers(const std::filesystem::path& gguf, const std::string& key,
+                                        held_out::Texts prompts) {
+  return cached_result("answers", {key, held_out_text_key()}, [&] {
+    const auto model = load_model(gguf);
+    std::vector<Tokens> starts;
+    for (const std::string_view prompt : prompts) {
+      starts.push_back(ChatTemplate(*model).tokens(user_request(prompt)));
+    }
+    Json answers = Json::array();
+    for (const auto& passage :
+         sample_passages(*model, starts, {.temperature = 0, .max_new_tokens = 64, .label = "Writing sample answers"})) {
+      const std::string text = token_text(*model, std::span(passage.tokens).subspan(passage.first_generated));
+      answers.push_back(std::string(trim(text)) + (passage.stopped ? "" : " …"));
+    }
+    return answers;
+  });
+}
+
+} // namespace
+
+Quality score_with(const Reference& reference, const Scorer& scorer, double share) {
+  const auto parts = parts_to_score(reference, share);
+  Progress progress("Scoring quality",
+                    std::accumulate(parts.begin(), parts.end(), 0.0,
+                                    [](double sum, const Part& part) { return sum + part.tokens(); }));
+  Tally tally;
+  for (const Part& part : parts) {
+    check_interrupt();
+    tally.add(part, ask(scorer, part));
+    progress.advance(static_cast<double>(part.tokens()));
+  }
+  return tally.finish();
+}
+
+Quality original_quality(const Reference& reference) {
+  Tally tally;
+  for (const ReferencePassage& passage : reference.passages) {
+    ScoreAnswer answer{.log_probs = passage.log_probs};
+    for (size_t position = 0; position < passage.positions(); ++position) {
+      answer.best.push_back(passage.likeliest(position));
+    }
+    tally.add({&passage, passage.positions()}, answer);
+  }
+  return tally.finish();
+}
+
+Quality score_file(const Reference& reference, const std::filesystem::path& gguf, double share) {
+  return cached_result("score", {reference.key, file_sha256(gguf), share}, [&]() -> Json {
+    const auto model = load_model(gguf);
+    const auto context = make_context(*model, scoring_context_params());
+    return score_with(reference, [&](const ScoreQuery& query) { return score_tokens(context.get(), query); }, share);
+  });
+}
+
+std::vector<Answer> compare_answers(const SourceModel& model, const std::filesystem::path& gguf) {
+  const auto prompts = held_out::chat_prompts().first(k_compared_answers);
+  const auto original = greedy_answers(model.gguf, model.key, prompts);
+  const auto quantized = gguf == model.gguf ? original : greedy_answers(gguf, file_sha256(gguf), prompts);
+  std::vector<Answer> answers;
+  answers.reserve(prompts.size());
+  for (size_t index = 0; index < prompts.size(); ++index) {
+    answers.push_back({std::string(prompts[index]), original.at(index), quantized.at(index)});
+  }
+  return answers;
+}
+
+} // namespace armdyno

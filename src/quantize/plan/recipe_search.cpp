@@ -1,0 +1,84 @@
+#include "quantize/plan/recipe_search.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace armdyno {
+namespace {
+
+// The share of the budget to aim at after 0, 1, 2... misses. The last is the unquantized model.
+constexpr double k_aims[] = {0.95, 0.95, 0.88, 0.7, 0.35, 0};
+constexpr size_t k_max_checks_once_met = 3;
+constexpr double k_gain_worth_a_check = 0.03;
+constexpr double k_timing_noise = 0.05;
+
+struct Attempt {
+  Plan plan;
+  double used;
+};
+
+// The predicted loss at which a file should use `aim` of its budget, on a line between the attempts on either side.
+double loss_for(const std::vector<Attempt>& attempts, double aim) {
+  const Attempt* below = nullptr;
+  const Attempt* above = nullptr;
+  for (const Attempt& attempt : attempts) {
+    if (attempt.used < aim && (below == nullptr || attempt.plan.loss > below->plan.loss)) {
+      below = &attempt;
+    } else if (attempt.used >= aim && (above == nullptr || attempt.plan.loss < above->plan.loss)) {
+      above = &attempt;
+    }
+  }
+  if (above == nullptr) {
+    return below == nullptr ? 0 : below->plan.loss * aim / std::max(below->used, 1e-3);
+  }
+  if (below == nullptr || below->plan.loss >= above->plan.loss) {
+    return aim > 0 ? above->plan.loss * aim / above->used : 0;
+  }
+  return std::lerp(below->plan.loss, above->plan.loss, (aim - below->used) / (above->used - below->used));
+}
+
+const Attempt& best_of(const std::vector<Attempt>& attempts) {
+  return *std::ranges::min_element(
+      attempts, {}, [](const Attempt& attempt) { return std::pair(std::max(attempt.used, 1.0), attempt.plan.cost); });
+}
+
+} // namespace
+
+double budget_used(const Quality& quality, const Quality& stock, double max_kl) {
+  double used = 0;
+  for (const auto& [text, kl] : quality.kl_by_text) {
+    if (is_budgeted_text(text)) {
+      used = std::max(used, (kl + quality.kl_error_by_text.at(text)) / max_kl);
+    } else if (const auto found = stock.kl_by_text.find(text); found != stock.kl_by_text.end() && found->second > 0) {
+      used = std::max(used, kl / (found->second / stock.kl * max_kl));
+    }
+  }
+  return used;
+}
+
+Plan search_plans(const RecipeSpace& space, double max_kl, const PlanCheck& check) {
+  std::vector<Attempt> attempts;
+  for (size_t misses = 0; misses < std::size(k_aims);) {
+    Plan plan = space.cheapest(attempts.empty() ? k_aims[0] * max_kl : loss_for(attempts, k_aims[misses]));
+    if (!attempts.empty() && best_of(attempts).used <= 1 &&
+        (attempts.size() >= k_max_checks_once_met ||
+         plan.cost > (1 - k_gain_worth_a_check) * best_of(attempts).plan.cost)) {
+      break;
+    }
+    if (std::ranges::any_of(attempts, [&](const Attempt& attempt) { return attempt.plan.recipe == plan.recipe; })) {
+      ++misses;
+      continue;
+    }
+    const double used = check(plan);
+    misses += used > 1 ? 1 : 0;
+    attempts.push_back({std::move(plan), used});
+  }
+  return best_of(attempts).plan;
+}
+
+bool is_still_cheapest(const RecipeSpace& space, const Recipe& recipe) {
+  const auto plan = space.evaluate(recipe);
+  return plan && plan->cost <= (1 + k_timing_noise) * space.cheapest(plan->loss).cost;
+}
+
+} // namespace armdyno

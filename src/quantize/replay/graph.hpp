@@ -1,0 +1,66 @@
+#pragma once
+
+#include "model/llama_model.hpp"
+#include "quantize/replay/tensors.hpp"
+
+#include <optional>
+
+// The graph that llama.cpp builds for a model, recorded so that it can be run a section at a time, with other
+// weights, and backwards. Nothing here knows one family of models from another.
+
+namespace armdyno {
+
+enum class Operation { input, product, gain, bias, add, scale, normalize, rotate, attend, swiglu, geglu };
+
+// Its value has a row for each token.
+struct Step {
+  Operation operation = Operation::input;
+  std::vector<int> inputs; // earlier steps of the section
+  std::string tensor;      // of a product, a gain or a bias
+  float number = 0;        // the factor of `scale` and `attend`; the epsilon of `normalize`
+  int64_t width = 0;       // of what is normalized together, or of a head
+  int64_t reach = 0;       // attend: how many tokens each can see. rotate: the distance within a pair.
+  Matrix angles;           // rotate: for each position, a pair's cosine and sine in the places of that pair
+};
+
+// From one state of the residual stream, its first step, to the next, its last: half a layer.
+struct Section {
+  std::vector<Step> steps;
+
+  int last() const { return static_cast<int>(steps.size()) - 1; }
+  // The steps that take this one's value.
+  std::vector<int> readers(int step) const;
+  // Its products, in order, with those that share an input together.
+  std::vector<std::vector<int>> product_groups() const;
+};
+
+// The first section takes rows of the embedding. The last ends in the head, named "output.weight" even if tied.
+struct Graph {
+  std::vector<Section> sections;
+  bool logits_are_final = true; // no soft cap or scale follows the head
+  Matrix head_inputs;           // for the last tokens, as llama.cpp computed them
+
+  // The step whose value is passed on: to the next section or, from the last, to the head.
+  int exit_step(const Section& section) const {
+    return &section == &sections.back() ? section.steps.back().inputs[0] : section.last();
+  }
+};
+
+// Holds for windows as long as this one. Empty if the graph has anything but the operations above.
+std::optional<Graph> record_graph(llama_model& model, const SourceTensors& tensors, const Tokens& window);
+
+// Runs windows through llama.cpp, showing each node of the graph to a callback.
+class ObservedContext {
+public:
+  ObservedContext(llama_model& model, size_t window_tokens, ggml_backend_sched_eval_callback callback, void* user);
+  // From an empty context, with logits for the last `outputs` tokens.
+  void run(const Tokens& window, size_t outputs);
+
+private:
+  llama_context_ptr m_context;
+};
+
+// Without repacking, so that tensors keep their names and their layout.
+llama_model_ptr load_plain_model(const fs::path& gguf);
+
+} // namespace armdyno

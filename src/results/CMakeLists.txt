@@ -1,0 +1,1 @@
+add_module(results armdyno_device armdyno_protocol)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "util/json_fwd.hpp"
+
+#include <map>
+#include <string>
+
+namespace armdyno {
+
+// How far a file's predictions are from the original model's, on held-out text.
+struct Quality {
+  double kl = 0; // what the budget applies to: the mean KL on prose, chat or the user's prompts, whichever is worst
+  double kl_error = 0; // its standard error
+  double kl_p99 = 0;
+  std::map<std::string, double> kl_by_text; // chat, prose, code, languages, stop, and user with --prompts
+  std::map<std::string, double> kl_error_by_text;
+  double top_token_agreement = 0; // 0 to 1
+  double perplexity = 0;
+  double original_perplexity = 0;
+  int tokens = 0;
+};
+ARMDYNO_DECLARE_JSON(Quality);
+
+// Whether this key of kl_by_text counts towards `kl`.
+bool is_budgeted_text(std::string_view text);
+
+struct Answer {
+  std::string prompt;
+  std::string original;
+  std::string quantized;
+};
+ARMDYNO_DECLARE_JSON(Answer);
+
+} // namespace armdyno

@@ -1,0 +1,135 @@
+#include "tune/search/judge.hpp"
+
+#include "device/builds.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace armdyno {
+namespace {
+
+constexpr double k_worthwhile_memory = 1.05;
+// What a tie may cost. Smaller than a reported tie, since several choices are made in a row.
+constexpr double k_affordable_gap = 0.01;
+
+} // namespace
+
+bool Judge::is_faithful(const std::string& model) const {
+  const auto& quality = m_lab.subjects().at(model).file.quality;
+  return !quality || quality->kl <= m_aim.max_kl;
+}
+
+bool Judge::fits(const Candidate& candidate) const {
+  const auto peak = static_cast<double>(m_lab.trial(candidate).peak_memory_bytes.value_or(0));
+  return peak * k_memory_noise <= static_cast<double>(m_aim.max_memory_bytes);
+}
+
+bool Judge::may_qualify(const Candidate& candidate) const {
+  // Without an original there is no telling what a quantized cache would cost.
+  if (!m_lab.subjects().at(candidate.model).file.quality && candidate.settings.kv_type != "f16") {
+    return false;
+  }
+  return is_faithful(candidate.model) &&
+         (!m_lab.has_tried(candidate) ||
+          (!m_lab.has_failed(candidate) && fits(candidate) && m_lab.trial(candidate).kl.value_or(0) <= m_aim.max_kl));
+}
+
+bool Judge::qualifies(const Candidate& candidate) {
+  const int whole_prompt = m_lab.full_probe().prompt_tokens;
+  const auto is_whole = [&](const Sample& sample) { return sample.prompt_tokens == whole_prompt; };
+  // A longer prompt touches more of the compute buffer, which matters only near the limit.
+  constexpr uint64_t ample_bytes = 1'000'000'000;
+  if (!m_lab.has_tried(candidate) ||
+      (m_lab.trial(candidate).peak_memory_bytes.value_or(0) + ample_bytes > m_aim.max_memory_bytes &&
+       std::ranges::none_of(m_lab.trial(candidate).samples, is_whole))) {
+    Probe probe = m_lab.short_probe(Part::turn);
+    probe.prompt_tokens = whole_prompt;
+    probe.prefill_limit_s = Probe().prefill_limit_s;
+    m_lab.run_block({candidate}, [&](auto&) { return probe; }, "search");
+  }
+  if (!may_qualify(candidate)) {
+    return false;
+  }
+  const DeviceFacts& facts = m_lab.facts();
+  const bool scored_with_these_kernels =
+      facts.serial == "local" && candidate.build == widest_build(facts).name && candidate.settings.kv_type == "f16";
+  if (m_lab.subjects().at(candidate.model).file.quality && !scored_with_these_kernels) {
+    // Scoring runs the output head for every token, so it goes at about half the speed of prefill.
+    const auto prefill = mean_speed(m_lab.trial(candidate).samples, Part::prefill, m_lab.workload());
+    const double seconds = m_aim.budget.count() * (m_aim.quick ? 0.015 : 0.03);
+    m_lab.score_on_device(candidate, std::max(static_cast<int>(prefill ? seconds * prefill->value() / 2 : 0), 200));
+  }
+  return may_qualify(candidate);
+}
+
+double Judge::merit(const Candidate& candidate) const {
+  const Trial& trial = m_lab.trial(candidate);
+  if (m_lab.facts().emulated) {
+    return 1e12 / static_cast<double>(m_lab.subjects().at(candidate.model).file.bytes_per_token + 1);
+  }
+  if (m_aim.goal == "memory") {
+    return trial.peak_memory_bytes ? 1e12 / static_cast<double>(*trial.peak_memory_bytes + 1) : 0;
+  }
+  const auto speed = mean_speed(trial.samples, m_aim.part(), m_lab.workload());
+  return speed ? speed->value() : 0;
+}
+
+bool Judge::is_preferable(const Candidate& a, const Candidate& b) const {
+  const auto loss = [&](const Candidate& each) {
+    const auto& quality = m_lab.subjects().at(each.model).file.quality;
+    return std::pair(quality ? quality->kl : 0, each.settings.kv_type != "f16");
+  };
+  const auto memory = [&](const Candidate& each) {
+    return static_cast<double>(m_lab.trial(each).peak_memory_bytes.value_or(0));
+  };
+  return loss(a) != loss(b) ? loss(a) < loss(b) : memory(a) * k_worthwhile_memory < memory(b);
+}
+
+std::vector<Standing> Judge::order(const std::vector<Candidate>& candidates, const RaceRules& rules) {
+  if (candidates.size() == 1) {
+    return {{candidates[0]}};
+  }
+  std::vector<Candidate> racing = candidates;
+  if (m_aim.goal == "memory") {
+    m_lab.run_block(candidates, [&](auto&) { return rules.probe; }, "search");
+    std::erase_if(racing, [&](auto& each) { return !may_qualify(each); });
+    double best = 0;
+    for (const auto& candidate : racing) {
+      best = std::max(best, merit(candidate));
+    }
+    std::erase_if(racing, [&](auto& each) { return merit(each) * k_memory_noise < best; });
+  }
+  auto standings = race(m_lab, racing, rules);
+  for (size_t rival = 1; rival < standings.size(); ++rival) {
+    const LogMean& ratio = standings[rival].against_leader;
+    if (ratio.mean > -k_affordable_gap && ratio.freedom > 0 &&
+        is_preferable(standings[rival].candidate, standings[0].candidate)) {
+      std::swap(standings[0], standings[rival]);
+    }
+  }
+  return standings;
+}
+
+std::vector<Standing> Judge::choose(std::vector<Candidate> candidates, const RaceRules& rules) {
+  std::ranges::sort(candidates);
+  candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
+  RaceRules remaining = rules;
+  while (true) {
+    std::erase_if(candidates, [&](auto& each) { return !may_qualify(each); });
+    if (candidates.empty()) {
+      return {};
+    }
+    const Seconds start = m_lab.used();
+    auto standings = order(candidates, remaining);
+    if (standings.empty()) {
+      return {};
+    }
+    if (qualifies(standings[0].candidate)) {
+      std::erase_if(standings, [&](auto& each) { return !may_qualify(each.candidate); });
+      return standings;
+    }
+    remaining.allowance -= m_lab.used() - start;
+  }
+}
+
+} // namespace armdyno

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "tune/aim.hpp"
+#include "tune/search/race.hpp"
+
+namespace armdyno {
+
+// Applies the aim's limits and preferences to a lab's candidates.
+class Judge {
+public:
+  Judge(Lab& lab, const Aim& aim) : m_lab(lab), m_aim(aim) {}
+
+  bool is_faithful(const std::string& model) const;
+  bool fits(const Candidate& candidate) const;
+  // Nothing known so far rules it out.
+  bool may_qualify(const Candidate& candidate) const;
+  // Makes sure: measures its memory over a whole turn, and its quality through the device's kernels.
+  bool qualifies(const Candidate& candidate);
+
+  // Larger is better, from all its samples so far; on an emulated device, by rule. Zero if unknown.
+  double merit(const Candidate& candidate) const;
+
+  // Races those that may qualify. The first of the result is the best that does, and the rest are rivals that
+  // may. Empty if none qualifies.
+  std::vector<Standing> choose(std::vector<Candidate> candidates, const RaceRules& rules);
+
+private:
+  std::vector<Standing> order(const std::vector<Candidate>& candidates, const RaceRules& rules);
+  bool is_preferable(const Candidate& a, const Candidate& b) const;
+
+  Lab& m_lab;
+  const Aim& m_aim;
+};
+
+} // namespace armdyno

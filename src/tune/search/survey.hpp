@@ -1,0 +1,19 @@
+#pragma once
+
+#include "tune/search/judge.hpp"
+
+namespace armdyno {
+
+struct Survey {
+  std::vector<Candidate> tried;
+  int skipped = 0; // for want of time
+};
+
+// One short look at each file on each build with the starting settings, likely winners first, and at leaner
+// settings for those that need too much memory.
+Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim);
+
+// Those that may qualify, best first. On an emulated device this order is the rule that picks.
+std::vector<Candidate> by_merit(std::vector<Candidate> candidates, const Judge& judge);
+
+} // namespace armdyno

@@ -1,0 +1,1 @@
+add_module(workload armdyno_model)

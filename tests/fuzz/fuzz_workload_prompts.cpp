@@ -1,0 +1,19 @@
+#include "util/error.hpp"
+#include "workload/prompts.hpp"
+
+#include <cstdint>
+#include <cstdlib>
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  for (const char* name : {"prompts.txt", "prompts.jsonl"}) {
+    try {
+      const auto prompts = armdyno::parse_prompts({reinterpret_cast<const char*>(data), size}, name);
+      if (armdyno::split_prompts(prompts).scored.empty()) {
+        std::abort();
+      }
+    } catch (const armdyno::Error&) { // NOLINT(bugprone-empty-catch): a refusal is a right answer
+    }
+  }
+  return 0;
+}
