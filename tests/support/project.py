@@ -22,6 +22,7 @@ SHARED_DATA = ROOT.parent / "shared" / "data"  # public data that tests use wher
 SMOLLM2_135M = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM2_360M = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMOLLM2_1_7B = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+GRANITE_350M = "ibm-granite/granite-4.0-350m"
 
 
 @dataclass
