@@ -4,6 +4,7 @@ add_library(runner-core OBJECT ${sources} "${repository}/src/protocol/log_probs.
 target_include_directories(runner-core PRIVATE "${repository}/src")
 target_include_directories(runner-core SYSTEM PRIVATE "${ARMDYNO_LLAMA_DIR}/include" "${ARMDYNO_LLAMA_DIR}/ggml/include"
                                                       "${ARMDYNO_LLAMA_DIR}/vendor")
+target_compile_options(runner-core PRIVATE ${vector_flags})
 enable_warnings(runner-core)
 
 # The integer multiply ceiling depends on the instruction set, so it is compiled per variant.

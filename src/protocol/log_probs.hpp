@@ -1,11 +1,12 @@
 #pragma once
 
-// Compiled into the runner too, so this file and its source use nothing but llama.cpp and the standard library.
+// Compiled into the runner too, so this file and its source link nothing but llama.cpp.
 
 #include <llama.h>
 
 #include <functional>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
 namespace armdyno {
@@ -26,7 +27,12 @@ private:
   std::vector<int8_t> m_outputs;
 };
 
-// The first of the largest.
+// The model's logits hold NaN or infinity, as when its activations overflow a kernel.
+struct NotFinite : std::runtime_error {
+  NotFinite() : std::runtime_error("its predictions are not finite") {}
+};
+
+// The first of the largest. Throws NotFinite; minus infinity, which rules a token out, is fine.
 llama_token likeliest_token(std::span<const float> logits);
 
 // Replaces each value with exp((value - largest) * scale), or with zero if that is below `floor`. Returns their sum.
@@ -34,11 +40,6 @@ double exponentiate(std::span<float> values, float largest, float scale = 1, flo
 
 // What to subtract from a logit to get its log-probability.
 float log_sum_exp(std::span<const float> logits, float largest);
-
-// Clears the context's memory, and calls `visit` with the logits that predict each of tokens[first_scored] to the
-// last, in order. Only a few positions' logits exist at a time. Throws std::runtime_error.
-void for_each_prediction(llama_context* context, std::span<const llama_token> tokens, int first_scored,
-                         const std::function<void(std::span<float> logits)>& visit);
 
 // Asks what a model predicts after each of tokens[first_scored - 1] to tokens[size - 2].
 struct ScoreQuery {
@@ -54,7 +55,32 @@ struct ScoreAnswer {
   std::vector<llama_token> best; // the likeliest token at each scored position
 };
 
-// Clears the context's memory first. The context must hold the query's tokens. Throws std::runtime_error.
-ScoreAnswer score_tokens(llama_context* context, const ScoreQuery& query);
+// Runs passages through a context that nothing else uses, computing only once what each shares with the last. The
+// context must be long enough. Throws NotFinite or std::runtime_error.
+class Predictor {
+public:
+  using Visit = std::function<void(std::span<float> logits)>;
+
+  explicit Predictor(llama_context* context) : m_context(context) {}
+
+  // Calls `visit` with the logits that predict each of tokens[first_scored] to the last, in order. Only a few
+  // positions' logits exist at a time.
+  void for_each_prediction(std::span<const llama_token> tokens, int first_scored, const Visit& visit);
+  ScoreAnswer score(const ScoreQuery& query);
+
+private:
+  int keep_prefix(std::span<const llama_token> tokens);
+
+  llama_context* m_context;
+  std::vector<llama_token> m_held;
+};
+
+inline void for_each_prediction(llama_context* context, std::span<const llama_token> tokens, int first_scored,
+                                const Predictor::Visit& visit) {
+  Predictor(context).for_each_prediction(tokens, first_scored, visit);
+}
+inline ScoreAnswer score_tokens(llama_context* context, const ScoreQuery& query) {
+  return Predictor(context).score(query);
+}
 
 } // namespace armdyno

@@ -3,6 +3,7 @@
 #include "util/json_fwd.hpp"
 
 #include <map>
+#include <optional>
 #include <string>
 
 namespace armdyno {
@@ -30,5 +31,18 @@ struct Answer {
   std::string quantized;
 };
 ARMDYNO_DECLARE_JSON(Answer);
+
+// How a file's greedy answers to the user's requests compare with the original model's.
+struct Agreement {
+  int requests = 0;
+  int same_answers = 0;
+  int tool_calls = 0; // the requests that the original answers by calling tools
+  int same_tool_calls = 0;
+  int lost_tool_calls = 0; // neither the original's nor the expected ones
+  int expected = 0;        // the requests that came with an answer
+  std::optional<int> right;
+  std::optional<int> original_right;
+};
+ARMDYNO_DECLARE_JSON(Agreement);
 
 } // namespace armdyno

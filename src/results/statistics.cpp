@@ -23,6 +23,12 @@ double t_quantile(double confidence, double freedom) {
   return boost::math::quantile(boost::math::students_t(freedom), (1 + confidence) / 2);
 }
 
+Interval share_interval(int count, int total, double confidence) {
+  const double tail = (1 - confidence) / 2;
+  return {count <= 0 || count > total ? 0 : boost::math::ibeta_inv(count, total - count + 1, tail),
+          count < 0 || count >= total ? 1 : boost::math::ibetac_inv(count + 1, total - count, tail)};
+}
+
 double LogMean::value() const {
   return std::exp(mean);
 }

@@ -36,6 +36,9 @@ Ratio judge(const LogMean& speed_ratio);
 // Whether more samples are unlikely to change the verdict: a clear difference, or a narrow tie.
 bool is_settled(const LogMean& speed_ratio);
 
+// For the share behind `count` of `total`, by Clopper and Pearson (1934). With a total of zero it is 0 to 1.
+Interval share_interval(int count, int total, double confidence = 0.95);
+
 // Student's t for a two-sided interval.
 double t_quantile(double confidence, double freedom);
 
