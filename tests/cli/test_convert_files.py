@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from support.gguf_files import read_gguf
-from support.model_files import convert, copy_of, edit_json, llama_tokens, refusal_of
+from support.model_files import convert, copy_of, edit_json, llama_stop_tokens, llama_tokens, refusal_of
 from support.project import ARMDYNO, LLAMA_SOURCE, PEERS, armdyno, run
-from support.tiny_models import tiny_weights, write_safetensors, write_tiny_model
+from support.tiny_models import read_bf16_safetensors, tiny_weights, write_safetensors, write_tiny_model
 from support.tiny_tokenizers import write_json
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 269060552\n"
@@ -25,7 +25,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def clean(original):
-    return convert(original, original.parent / "tiny-f16.gguf")
+    return convert(original, original.parent / "tiny-bf16.gguf")
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def with_optional_keys_left_out(model):
 def with_special_tokens_as_objects(model):
     edit_json(model / "tokenizer_config.json", bos_token={"content": "<|endoftext|>"}, eos_token=...)
     write_json(model / "special_tokens_map.json", {"eos_token": {"content": "<|im_end|>"}})
-    edit_json(model / "config.json", bos_token_id=..., eos_token_id=[0, 1])
+    edit_json(model / "config.json", bos_token_id=..., eos_token_id=[read_json(model / "config.json")["bos_token_id"]])
 
 
 def with_leftovers(model):
@@ -108,6 +108,41 @@ def with_leftovers(model):
 def with_another_name_for_the_weights(model):
     (model / "model.safetensors").rename(model / "final.safetensors")
     (model / "._final.safetensors").write_text("resource fork")
+
+
+def with_a_leftover_quantization_config(model):
+    edit_json(model / "config.json", quantization_config={"quant_method": "bitsandbytes", "load_in_4bit": True})
+
+
+def change_tensors(model, change):
+    path = model / "model.safetensors"
+    write_safetensors(path, change(read_bf16_safetensors(path)))
+
+
+def saved_without_its_head(model):
+    edit_json(model / "config.json", architectures=["LlamaModel"])
+    change_tensors(model, lambda weights: {name.removeprefix("model."): values for name, values in weights.items()})
+
+
+def saved_from_a_wrapper(model):
+    edit_json(model / "config.json", architectures=["FSDPLlamaForCausalLM"])
+
+
+def with_the_tied_head_stored_too(model):
+    change_tensors(model, lambda weights: weights | {"lm_head.weight": weights["model.embed_tokens.weight"]})
+
+
+def with_only_the_tied_head_stored(model):
+    change_tensors(
+        model,
+        lambda weights: {name.replace("model.embed_tokens", "lm_head"): values for name, values in weights.items()},
+    )
+
+
+def with_saved_buffers(model):
+    change_tensors(
+        model, lambda weights: weights | {"model.layers.0.self_attn.rotary_emb.cos_cached": np.ones((8, 64))}
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,6 +159,12 @@ def with_another_name_for_the_weights(model):
         with_special_tokens_as_objects,
         with_leftovers,
         with_another_name_for_the_weights,
+        with_a_leftover_quantization_config,
+        saved_without_its_head,
+        saved_from_a_wrapper,
+        with_the_tied_head_stored_too,
+        with_only_the_tied_head_stored,
+        with_saved_buffers,
     ],
 )
 def test_an_untidy_folder_gives_the_same_file(untidy, model, clean, tmp_path):
@@ -147,6 +188,58 @@ def test_json_describes_the_file(original, clean, tmp_path):
 def test_an_adapter_beside_whole_weights_is_not_ignored_silently(model, tmp_path):
     write_json(model / "adapter_config.json", {"peft_type": "LORA"})
     assert "adapter beside them is not applied" in armdyno("convert", model, "-o", tmp_path / "out.gguf").err
+
+
+def test_a_stored_head_that_differs_in_one_weight_is_kept(model, tmp_path):
+    def add_head(weights):
+        head = weights["model.embed_tokens.weight"].copy()
+        head[-1, -1] += 1
+        return weights | {"lm_head.weight": head}
+
+    change_tensors(model, add_head)
+    assert "output.weight" in read_gguf(convert(model, tmp_path / "out.gguf")).tensors
+
+
+def test_additional_chat_templates_are_written(model, clean, tmp_path):
+    (model / "additional_chat_templates").mkdir()
+    for name in ["tool_use", "my-rag", "._tool_use"]:
+        (model / "additional_chat_templates" / f"{name}.jinja").write_text(f"for {name}")
+    metadata = read_gguf(convert(model, tmp_path / "out.gguf")).metadata
+    assert {key: value for key, value in metadata.items() if "chat_template" in key} == {
+        "tokenizer.chat_template": read_gguf(clean).metadata["tokenizer.chat_template"],
+        "tokenizer.chat_template.tool_use": "for tool_use",
+        "tokenizer.chat_template.my_rag": "for my-rag",
+        "tokenizer.chat_templates": ["my_rag", "tool_use"],
+    }
+
+
+@pytest.mark.parametrize("file", ["config.json", "generation_config.json"])
+@pytest.mark.parametrize("count", [2, 5])
+def test_llama_cpp_stops_at_every_listed_end_token(file, count, model, clean, tmp_path):
+    usual, listed = llama_stop_tokens(clean), range(300, 300 + count)
+    write_json(model / "generation_config.json", {})
+    edit_json(model / file, eos_token_id=[*usual, *listed])
+    assert llama_stop_tokens(convert(model, tmp_path / "out.gguf")) == {*usual, *listed}
+
+
+def test_an_end_token_that_a_gguf_has_no_room_for_is_named(model, tmp_path):
+    edit_json(model / "config.json", eos_token_id=list(range(300, 306)))
+    notes = armdyno("convert", model, "-o", tmp_path / "out.gguf").err
+    assert notes.count("no room for the stop token") == 1 and "(305)" in notes
+
+
+def test_generation_config_corrects_a_lone_end_token(model, clean, tmp_path):
+    write_json(model / "generation_config.json", {"eos_token_id": read_json(model / "config.json")["eos_token_id"]})
+    edit_json(model / "config.json", eos_token_id=2)
+    assert convert(model, tmp_path / "out.gguf").read_bytes() == clean.read_bytes()
+
+
+def test_lfm2_may_have_the_keys_of_its_makers_own_code(tmp_path):
+    model = write_tiny_model(tmp_path / "lfm2", "lfm2")
+    expected = convert(model, tmp_path / "usual.gguf").read_bytes()
+    usual = dict.fromkeys(["layer_types", "intermediate_size", "rms_norm_eps", "rope_theta", "head_dim"], ...)
+    edit_json(model / "config.json", **usual, full_attn_idxs=[1], block_ff_dim=512, theta=1e6)
+    assert convert(model, tmp_path / "own.gguf").read_bytes() == expected
 
 
 def test_threads_do_not_change_the_bytes(original, clean, tmp_path):
@@ -193,6 +286,11 @@ def integer_weights(model):
     path.write_bytes(path.read_bytes().replace(b'"BF16"', b'"I8"  ', 1))
 
 
+def packed_by_gptq(model):
+    integer_weights(model)
+    edit_json(model / "config.json", quantization_config={"quant_method": "gptq"})
+
+
 def shard_index(name):
     def write(model):
         (model / "model.safetensors").rename(model.parent / "elsewhere.safetensors")
@@ -233,7 +331,7 @@ UNUSABLE = {
     "empty weights": (replace("model.safetensors", ""), ["model.safetensors is empty"]),
     "adapter": (only_an_adapter, ["LoRA adapter", "adapter_config.json", "merge_and_unload"]),
     "unmerged adapter": (add_tensor("model.layers.0.mlp.up_proj.lora_A.weight", np.ones((2, 2))), ["not merged"]),
-    "gptq": (configure(quantization_config={"quant_method": "gptq"}), ["already quantized", "config.json", "gptq"]),
+    "gptq": (packed_by_gptq, ["already quantized", "config.json", "gptq"]),
     "integers": (integer_weights, ["model.safetensors is already quantized", "I8"]),
     "pickle": (
         lambda m: (m / "model.safetensors").rename(m / "pytorch_model.bin"),
@@ -267,7 +365,7 @@ UNUSABLE = {
     "other activation": (configure(hidden_act="relu"), ["activation relu"]),
     "encoder": (configure(architectures=["BertModel"]), ["BertModel", "not a decoder"]),
     "nan": (add_tensor("model.norm.weight", np.full(256, np.nan)), ["output_norm.weight", "NaN"]),
-    "beyond f16": (add_tensor("model.embed_tokens.weight", np.full((1024, 256), 1e5)), ["too large for F16"]),
+    "embedder": (configure(architectures=["LlamaModel"], is_causal=False), ["not a decoder"]),
     "token twice": (replace("added_tokens.json", '{"the": 1000}'), ["has the twice"]),
 }
 
@@ -307,7 +405,7 @@ def test_a_full_disk_keeps_the_earlier_output(original, tmp_path):
 
 @pytest.fixture(scope="module")
 def split_bf16(tmp_path_factory):
-    """The parts of a BF16 GGUF, written by llama.cpp's own library, and the F16 file that they should give."""
+    """The parts of a BF16 GGUF, written by llama.cpp's own library, and the one file that they should give."""
     folder = tmp_path_factory.mktemp("split")
     whole = convert(write_tiny_model(folder / "tiny", "mistral"), folder / "whole.gguf")
     run([PEERS / "llama-quantize", whole, folder / "bf16.gguf", "BF16", 1])
@@ -329,7 +427,7 @@ writer.write_header_to_file(); writer.write_kv_data_to_file(); writer.write_tens
 
 
 @pytest.mark.parametrize("given", ["tiny-bf16-00001-of-00003.gguf", "tiny-bf16-00003-of-00003.gguf", "."])
-def test_a_split_bf16_gguf_becomes_one_f16_file(given, split_bf16, tmp_path):
+def test_a_split_bf16_gguf_becomes_one_file(given, split_bf16, tmp_path):
     parts, expected = split_bf16
     assert read_gguf(convert(parts / given, tmp_path / "out.gguf")) == expected
 
@@ -353,35 +451,3 @@ def test_unusable_ggufs_are_refused_with_the_cause(clean, tmp_path):
     ]:
         (tmp_path / "bad.gguf").write_bytes(content)
         assert f"bad.gguf {cause}" in refusal_of(tmp_path / "bad.gguf", tmp_path)
-
-
-def test_another_family_goes_through_llama_cpps_converter(tmp_path):
-    multipliers = {f"{name}_multiplier": 1.0 for name in ["attention", "embedding", "residual"]}
-    granite = {"architectures": ["GraniteForCausalLM"], "model_type": "granite", "logits_scaling": 8.0, **multipliers}
-    model = write_tiny_model(tmp_path / "granite", "mistral", **granite)
-    output = convert(model, tmp_path / "out" / "{granite}.gguf", {"ARMDYNO_PYTHON": sys.executable})
-    metadata = read_gguf(output).metadata
-    assert (metadata["general.architecture"], metadata["granite.logit_scale"]) == ("granite", 8.0)
-    assert os.listdir(output.parent) == [output.name]
-
-
-def test_without_that_converter_the_message_says_how_to_get_it(model, tmp_path):
-    edit_json(model / "config.json", architectures=["Phi3ForCausalLM"])
-    message = refusal_of(model, tmp_path, env={"ARMDYNO_CONVERTER": tmp_path / "absent.py"})
-    assert "it is a Phi3ForCausalLM" in message and "git clone" in message and "ARMDYNO_CONVERTER" in message
-    assert "absent is not installed" in refusal_of(model, tmp_path, env={"ARMDYNO_PYTHON": tmp_path / "absent"})
-    run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"])
-    assert "lacks torch" in refusal_of(model, tmp_path, env={"ARMDYNO_PYTHON": tmp_path / "bare" / "bin" / "python"})
-
-
-def test_a_family_that_llama_cpp_lacks_is_refused(model, tmp_path):
-    edit_json(model / "config.json", architectures=["HomemadeForCausalLM"])
-    assert "does not know HomemadeForCausalLM" in refusal_of(model, tmp_path)
-
-
-def test_an_unknown_pre_tokenizer_is_never_guessed(model, tmp_path):
-    edit_json(model / "tokenizer.json", pre_tokenizer={"type": "Whitespace"})
-    script = tmp_path / "convert_hf_to_gguf.py"
-    script.write_text("raise NotImplementedError('BPE pre-tokenizer was not recognized')")
-    message = refusal_of(model, tmp_path, env={"ARMDYNO_CONVERTER": script, "ARMDYNO_PYTHON": sys.executable})
-    assert "unknown pre-tokenizer" in message and "was not recognized" in message

@@ -135,8 +135,11 @@ def test_a_failed_update_leaves_the_old_copy_usable(hub, fetch, expected, tmp_pa
     assert fetch(HF_HUB_OFFLINE=1) == expected
 
 
-def test_a_repository_of_ggufs_gives_its_f16_or_the_one_named(hub, fetch, expected, tmp_path):
-    hub.publish(REPOSITORY, {"tiny-Q4_0.gguf": b"x", "tiny-f16.gguf": expected, "sub dir/é.gguf": expected})
+def test_a_repository_of_ggufs_gives_its_most_faithful_or_the_one_named(hub, fetch, expected, tmp_path):
+    hub.publish(
+        REPOSITORY,
+        {"tiny-Q4_0.gguf": b"x", "tiny-f16.gguf": b"x", "tiny-BF16.gguf": expected, "sub dir/é.gguf": expected},
+    )
     for spec in [REPOSITORY, f"{hub.url}/{REPOSITORY}/resolve/main/sub%20dir/%C3%A9.gguf?download=true"]:
         assert fetch(spec) == expected
     hub.publish(REPOSITORY, {"tiny-Q4_0.gguf": b"x", "tiny-Q8_0.gguf": b"x"})
@@ -164,7 +167,6 @@ def test_a_cached_model_survives_a_failing_or_silent_hub(hub, fetch, expected):
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        ({"quantization_config": {"quant_method": "awq"}}, "already quantized"),
         ({"architectures": ["BertModel"]}, "not a decoder"),
         ({"architectures": ["HomemadeForCausalLM"]}, "does not know"),
         ({"vocab_size": 10}, "tokenizer.json"),
@@ -175,6 +177,65 @@ def test_an_unusable_model_is_refused_before_its_weights_are_fetched(keys, cause
     hub.publish(REPOSITORY, tmp_path / "tiny")
     assert cause in refusal_of(REPOSITORY, tmp_path)
     assert not weight_ranges(hub)
+
+
+def test_the_tensors_say_whether_a_model_is_quantized_before_it_is_downloaded(
+    hub, model, fetch, expected, cache, tmp_path
+):
+    edit_json(copy_of(model, tmp_path) / "config.json", quantization_config={"quant_method": "awq"})
+    files = {path.name: path.read_bytes() for path in (tmp_path / "tiny").iterdir()}
+    hub.publish(REPOSITORY, files | {"model.safetensors": files["model.safetensors"].replace(b'"BF16"', b'"I32" ', 1)})
+    hub.fail(fetches_weights, drop_after(10_000))
+    assert "already quantized" in refusal_of(REPOSITORY, tmp_path)
+    assert weight_ranges(hub) == [None] and not list(cache.glob("snapshots/*/model.safetensors"))
+    hub.publish(REPOSITORY, files)
+    assert fetch() == expected
+
+
+def test_additional_chat_templates_are_fetched_and_found_again_offline(hub, model, fetch, tmp_path):
+    files = {path.name: path.read_bytes() for path in model.iterdir()}
+    hub.publish(REPOSITORY, files | {"additional_chat_templates/tool_use.jinja": b"tools"})
+    assert fetch() == fetch(HF_HUB_OFFLINE=1)
+    assert read_gguf(tmp_path / "out.gguf").metadata["tokenizer.chat_template.tool_use"] == "tools"
+
+
+def damage(path):
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(bytes(64))
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "config.json"])
+def test_a_damaged_blob_is_fetched_again(name, hub, fetch, expected, cache, tmp_path):
+    fetch()
+    (file,) = cache.glob(f"snapshots/*/{name}")
+    damage(file)
+    changed = file.read_bytes()
+    assert "HF_HUB_OFFLINE" in refusal_of(REPOSITORY, tmp_path, 3, {"HF_HUB_OFFLINE": 1})
+    assert f"{name} of {REPOSITORY} has changed" in armdyno("convert", REPOSITORY, "-o", tmp_path / "out.gguf").err
+    assert (tmp_path / "out.gguf").read_bytes() == expected
+    assert [path.read_bytes() for path in cache.glob("changed-*")] == ([changed] if name.endswith(".json") else [])
+
+
+def test_damaged_weights_of_the_cache_are_refused_when_given_by_path(hub, fetch, cache, tmp_path):
+    fetch()
+    (snapshot,) = cache.glob("snapshots/*")
+    damage(snapshot / "model.safetensors")
+    assert "Give the model's hub id" in refusal_of(snapshot, tmp_path)
+
+
+def test_a_password_in_an_address_is_never_shown(hub, tmp_path):
+    host = hub.url.removeprefix("http://")
+    for spec in [f"http://me:hunter2@{host}/org/tiny", f"me:hunter2@{host}/org/tiny", f"http://me:a/b?hunter2@{host}"]:
+        message = refusal_of(spec, tmp_path)
+        assert "HF_TOKEN" in message and "hunter2" not in message
+    endpoint = f"http://me:hunter2@{host}"
+    assert "hunter2" not in refusal_of(f"{endpoint}/org", tmp_path, env={"HF_ENDPOINT": endpoint})
+    hub.fail(asks_revision, busy(503))
+    result = armdyno(
+        "convert", f"{endpoint}/org/tiny", "-o", tmp_path / "out.gguf", "--json", env={"HF_ENDPOINT": endpoint}
+    )
+    assert "Trying again" in result.err and "hunter2" not in result.out + result.err
 
 
 def test_a_wrong_name_or_revision_is_bad_input(hub, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 
 import pytest
@@ -11,7 +12,7 @@ from tokenizers import Tokenizer, models
 
 from support.gguf_files import read_gguf
 from support.model_files import convert, edit_json, llama_tokens
-from support.project import LLAMA_SOURCE, PEERS, ROOT, SMOLLM2_135M, run
+from support.project import GRANITE_350M, LLAMA_SOURCE, PEERS, ROOT, SMOLLM2_135M, run
 from support.tiny_models import FAMILIES, write_tiny_model
 from support.tiny_tokenizers import byte_level_tokenizer, write_json
 
@@ -33,15 +34,27 @@ CASES = {family: (family, {}) for family in FAMILIES} | {
             "num_key_value_heads": 1,
         },
     ),
+    "lfm2-adjusted-width": ("lfm2", {"block_ff_dim": 700, "block_auto_adjust_ff_dim": True, "block_multiple_of": 256}),
+    "bf16-as-f16": ("qwen3", {}),
+    "f16-as-bf16": ("llama", {"dtype": "F16"}),
+    "f32-as-bf16": ("granite4", {"dtype": "F32"}),
     "yarn": ("qwen2", {"rope_scaling": YARN}),
     "linear-and-capped": (
         "gemma3",
         {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "final_logit_softcapping": 30.0},
     ),
 }
+ASKED_TYPES = {"bf16-as-f16": "f16", "f16-as-bf16": "bf16", "f32-as-bf16": "bf16"}
+# Left to choose, that converter rounds an F32 checkpoint to F16.
+REFERENCE_TYPES = ASKED_TYPES | {"f32-with-biases": "f32"}
+REAL = {"smollm2": SMOLLM2_135M, "granite-350m": GRANITE_350M}
 SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 1.1}
 # Guesses from the folder's name and the model card.
 DESCRIPTIVE = {f"general.{key}" for key in ["name", "basename", "finetune", "size_label", "version"]}
+# A dense Granite has no use for what that converter writes about Mamba layers and experts.
+UNUSED = ("granite.ssm.", "granite.expert_")
+# It leaves these to llama.cpp's defaults where it can.
+OURS_ALONE = re.compile(r"tokenizer\.ggml\..*|(granite|lfm2)\.attention\.(key|value)_length")
 
 
 @pytest.fixture(scope="module")
@@ -51,26 +64,30 @@ def converted(tmp_path_factory):
     jobs = []
     for name, (family, options) in CASES.items():
         write_json(write_tiny_model(root / name, family, **options) / "generation_config.json", SAMPLING)
-        jobs.append(f"{root / name}={FAMILIES[family].tokenizer}")
-    (root / "smollm2").symlink_to(
-        snapshot_download(SMOLLM2_135M, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    )
-    run([sys.executable, "-m", "support.reference_converter", *jobs, f"{root / 'smollm2'}="], cwd=ROOT / "tests")
+        jobs.append(f"{root / name}={FAMILIES[family].tokenizer}={REFERENCE_TYPES.get(name, 'auto')}")
+    for name, model in REAL.items():
+        files = ["*.json", "*.txt", "*.jinja", "model.safetensors"]
+        (root / name).symlink_to(snapshot_download(model, allow_patterns=files))
+        jobs.append(f"{root / name}==auto")
+    run([sys.executable, "-m", "support.reference_converter", *jobs], cwd=ROOT / "tests")
     return root
 
 
-@pytest.mark.parametrize("name", [*CASES, "smollm2"])
+@pytest.mark.parametrize("name", [*CASES, *REAL])
 def test_tensors_metadata_and_tokens_match_llama_cpps_converter(converted, name, tmp_path):
-    ours_path, theirs_path = convert(converted / name, tmp_path / "ours.gguf"), converted / f"{name}.gguf"
+    ours_path = convert(converted / name, tmp_path / "ours.gguf", precision=ASKED_TYPES.get(name))
+    theirs_path = converted / f"{name}.gguf"
     ours, theirs = read_gguf(ours_path), read_gguf(theirs_path)
     assert ours.tensors == theirs.tensors
-    for key in theirs.metadata.keys() - DESCRIPTIVE:
-        assert ours.metadata.get(key) == theirs.metadata[key], key
-    assert all(key.startswith("tokenizer.ggml.") for key in ours.metadata.keys() - theirs.metadata.keys())
+    if isinstance(heads := theirs.metadata.get("granite.attention.head_count_kv"), list):
+        (theirs.metadata["granite.attention.head_count_kv"],) = set(heads)
+    keys = [key for key in theirs.metadata.keys() - DESCRIPTIVE if not key.startswith(UNUSED)]
+    assert {key: theirs.metadata[key] for key in keys if ours.metadata.get(key) != theirs.metadata[key]} == {}
+    assert [key for key in ours.metadata.keys() - theirs.metadata.keys() if not OURS_ALONE.fullmatch(key)] == []
     assert llama_tokens(ours_path, TEXT) == llama_tokens(theirs_path, TEXT)
 
 
-@pytest.mark.parametrize("name", ["llama", "llama3", "qwen2", "smollm2"])
+@pytest.mark.parametrize("name", ["llama", "llama3", "qwen2", "granite4", "lfm2", "smollm2"])
 def test_byte_level_tokens_match_hugging_faces(converted, name, tmp_path):
     expected = Tokenizer.from_file(str(converted / name / "tokenizer.json")).encode(TEXT).ids
     assert llama_tokens(convert(converted / name, tmp_path / "ours.gguf"), TEXT) == expected

@@ -1,7 +1,7 @@
 """Runs llama.cpp's converter on many folders in one process, since it takes seconds to start.
 
-Each argument is FOLDER=NAME, and gives FOLDER.gguf. The converter recognizes a byte-level tokenizer by the ids
-of a probe text, which a generated one cannot match, so NAME stands in for that; empty, it is left to find it.
+Each argument is FOLDER=NAME=TYPE, and gives FOLDER.gguf. The converter recognizes a byte-level tokenizer by the
+ids of a probe text, which a generated one cannot match, so NAME stands in for that; empty, it is left to find it.
 """
 
 import sys
@@ -16,8 +16,8 @@ import convert_hf_to_gguf  # noqa: E402
 from conversion.base import TextModel  # noqa: E402
 
 for job in sys.argv[1:]:
-    folder, _, name = job.rpartition("=")
-    sys.argv = ["convert", folder, "--outtype", "f16", "--outfile", f"{folder}.gguf"]
+    folder, name, outtype = job.rsplit("=", 2)
+    sys.argv = ["convert", folder, "--outtype", outtype, "--outfile", f"{folder}.gguf"]
     recognize = mock.Mock(return_value=name) if name else TextModel.get_vocab_base_pre
     with mock.patch.object(TextModel, "get_vocab_base_pre", recognize):
         convert_hf_to_gguf.main()

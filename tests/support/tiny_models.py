@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors
 from numpy.typing import NDArray
 
 from support.project import armdyno
@@ -38,6 +39,20 @@ _GEMMA3 = {
     "query_pre_attn_scalar": 64,
     "hidden_activation": "gelu_pytorch_tanh",
 }
+_GRANITE = {
+    "attention_multiplier": 0.1,
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.5,
+    "logits_scaling": 1.25,
+}
+_GRANITE4 = {
+    **_GRANITE,
+    "num_local_experts": 0,
+    "num_experts_per_tok": 0,
+    "position_embedding_type": "rope",
+    "mamba_n_heads": 8,
+}
+_LFM2 = {"norm_eps": 1e-6, "conv_L_cache": 3, "block_auto_adjust_ff_dim": False, "rope_theta": 1e6}
 FAMILIES = {
     "llama": Family("LlamaForCausalLM", "llama", "smollm"),
     "llama3": Family("LlamaForCausalLM", "llama", "llama-bpe", {"rope_theta": 5e5, "rope_scaling": _LLAMA3_ROPE}),
@@ -46,6 +61,9 @@ FAMILIES = {
     "qwen2": Family("Qwen2ForCausalLM", "qwen2", "qwen2", {"rope_theta": 1e6}),
     "qwen3": Family("Qwen3ForCausalLM", "qwen3", "qwen2", {"rope_theta": 1e6, "tie_word_embeddings": False}),
     "gemma3": Family("Gemma3ForCausalLM", "gemma3_text", "gemma", _GEMMA3),
+    "granite": Family("GraniteForCausalLM", "granite", "smollm", _GRANITE),
+    "granite4": Family("GraniteMoeHybridForCausalLM", "granitemoehybrid", "dbrx", _GRANITE4),
+    "lfm2": Family("Lfm2ForCausalLM", "lfm2", "lfm2", _LFM2),
 }
 
 
@@ -61,7 +79,35 @@ def write_safetensors(path: Path, weights: Weights, dtype: str = "BF16") -> None
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
-def _layer_shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+def read_bf16_safetensors(path: Path) -> Weights:
+    return {
+        name: (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4").reshape(tensor["shape"])
+        for name, tensor in safetensors.deserialize(path.read_bytes())
+    }
+
+
+def _as_lfm2(shapes: dict[str, tuple[int, ...]], config: Mapping[str, Any], layer: int) -> dict[str, tuple[int, ...]]:
+    width, head = config["hidden_size"], config["head_dim"]
+    names = {
+        "operator_norm": "input_layernorm",
+        "ffn_norm": "post_attention_layernorm",
+        "feed_forward.w1": "mlp.gate_proj",
+        "feed_forward.w2": "mlp.down_proj",
+        "feed_forward.w3": "mlp.up_proj",
+    }
+    own: dict[str, tuple[int, ...]]
+    if config["layer_types"][layer] == "conv":
+        kernels = (width, 1, config["conv_L_cache"])
+        own = {"conv.in_proj": (3 * width, width), "conv.conv": kernels, "conv.out_proj": (width, width)}
+    else:
+        names |= {f"self_attn.{part}_proj": f"self_attn.{part}_proj" for part in "qkv"}
+        names["self_attn.out_proj"] = "self_attn.o_proj"
+        own = {"self_attn.q_layernorm": (head,), "self_attn.k_layernorm": (head,)}
+    own |= {name: shapes[f"{usual}.weight"] for name, usual in names.items()}
+    return {f"{name}.weight": shape for name, shape in own.items()}
+
+
+def _layer_shapes(config: Mapping[str, Any], layer: int) -> dict[str, tuple[int, ...]]:
     width, inner, head = config["hidden_size"], config["intermediate_size"], config["head_dim"]
     queries, keys = config["num_attention_heads"] * head, config["num_key_value_heads"] * head
     shapes: dict[str, tuple[int, ...]] = {
@@ -81,7 +127,11 @@ def _layer_shapes(config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         shapes |= {"self_attn.q_norm.weight": (head,), "self_attn.k_norm.weight": (head,)}
     if config["model_type"] == "gemma3_text":
         shapes |= {f"{side}_feedforward_layernorm.weight": (width,) for side in ("pre", "post")}
-    return shapes
+    if config["model_type"] == "granitemoehybrid":
+        shapes = {name: shape for name, shape in shapes.items() if not name.startswith("mlp.")}
+        shapes["shared_mlp.input_linear.weight"] = (2 * inner, width)
+        shapes["shared_mlp.output_linear.weight"] = (width, inner)
+    return _as_lfm2(shapes, config, layer) if config["model_type"] == "lfm2" else shapes
 
 
 def tiny_weights(config: Mapping[str, Any], tokens: list[str], seed: int = 1) -> Weights:
@@ -95,11 +145,12 @@ def tiny_weights(config: Mapping[str, Any], tokens: list[str], seed: int = 1) ->
     scales[config["eos_token_id"]] *= 10
     weights: Weights = {"model.embed_tokens.weight": random.standard_normal((vocabulary, width)) * scales}
     for layer in range(config["num_hidden_layers"]):
-        for name, shape in _layer_shapes(config).items():
-            values = random.standard_normal(shape) * (shape[1] ** -0.5 if len(shape) == 2 else 0.1)
+        for name, shape in _layer_shapes(config, layer).items():
+            values = random.standard_normal(shape) * (shape[-1] ** -0.5 if len(shape) > 1 else 0.1)
             weights[f"model.layers.{layer}.{name}"] = values + (1 - norm_offset if "norm" in name else 0)
     # Mixed signs keep a tied head from always predicting the token that it was given.
-    weights["model.norm.weight"] = random.choice([-1.0, 1.0], width) - norm_offset
+    last_norm = "embedding_norm" if config["model_type"] == "lfm2" else "norm"
+    weights[f"model.{last_norm}.weight"] = random.choice([-1.0, 1.0], width) - norm_offset
     if not config["tie_word_embeddings"]:
         weights["lm_head.weight"] = random.standard_normal((vocabulary, width)) * scales
     return weights
@@ -133,6 +184,14 @@ def write_tiny_model(
         **kind.config,
         **overrides,
     }
+    layers = range(config["num_hidden_layers"])
+    if family == "granite4":
+        config = {
+            "layer_types": ["attention" for _ in layers],
+            "shared_intermediate_size": config["intermediate_size"],
+        } | config
+    if family == "lfm2":
+        config = {"layer_types": ["full_attention" if layer % 2 else "conv" for layer in layers]} | config
     write_json(folder / "config.json", config)
     weights = tiny_weights(config, tokens, seed)
     if shards == 1:
@@ -145,8 +204,8 @@ def write_tiny_model(
     return folder
 
 
-def tiny_gguf(folder: Path, family: str = "llama", **options: Any) -> Path:
-    """The F16 GGUF of such a model, inside `folder`. `options` are those of write_tiny_model."""
+def tiny_gguf(folder: Path, family: str = "llama", precision: str = "F16", **options: Any) -> Path:
+    """The GGUF of such a model, in F16 or BF16, inside `folder`. `options` are those of write_tiny_model."""
     gguf = folder / f"tiny-{family}.gguf"
-    armdyno("convert", write_tiny_model(folder / f"tiny-{family}", family, **options), "-o", gguf)
+    armdyno("convert", write_tiny_model(folder / f"tiny-{family}", family, **options), "-o", gguf, "--type", precision)
     return gguf

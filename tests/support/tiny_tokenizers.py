@@ -24,6 +24,7 @@ CORPUS = [COMMON_WORDS.replace("\n", " "), "Yes, no. Why?\n\nIt's  done...\n    
 _LETTERS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 _REST = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 SPLIT_PATTERNS = {"qwen2": _LETTERS + r"\p{N}" + _REST, "llama-bpe": _LETTERS + r"\p{N}{1,3}" + _REST}
+SPLIT_PATTERNS["dbrx"] = SPLIT_PATTERNS["lfm2"] = SPLIT_PATTERNS["llama-bpe"]
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -40,10 +41,11 @@ def chat_template(start: str, end: str, assistant: str = "assistant") -> str:
 
 
 def byte_level_tokenizer(kind: str, model: Any) -> Any:
-    """`kind` is llama.cpp's name for the pre-tokenizer: smollm, qwen2, llama-bpe or gpt-2."""
+    """`kind` is llama.cpp's name for the pre-tokenizer: smollm, qwen2, llama-bpe, dbrx, lfm2 or gpt-2."""
     tokenizer = Tokenizer(model)
     if kind in SPLIT_PATTERNS:
-        split = pre_tokenizers.Split(Regex(SPLIT_PATTERNS[kind]), "isolated")
+        behavior = "removed" if kind == "dbrx" else "isolated"
+        split = pre_tokenizers.Split(Regex(SPLIT_PATTERNS[kind]), behavior, invert=kind == "dbrx")
         steps = [split, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
     else:
         steps = [pre_tokenizers.Digits(individual_digits=True)] if kind == "smollm" else []
@@ -61,7 +63,7 @@ def write_byte_level(folder: Path, kind: str) -> list[str]:
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     tokenizer.train_from_iterator(CORPUS, trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
     tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
-    if kind == "llama-bpe":
+    if kind in ("llama-bpe", "lfm2"):
         first = ("<|endoftext|>", tokenizer.token_to_id("<|endoftext|>"))
         tokenizer.post_processor = processors.TemplateProcessing("<|endoftext|> $A", special_tokens=[first])
     tokenizer.save(str(folder / "tokenizer.json"))

@@ -27,6 +27,16 @@ TEST(Floats, VectorAndScalarCodeAgreeOnEveryBf16Value) {
   }
 }
 
+TEST(Floats, Bf16IsTheNearestAndFiniteAsFarAsItsRange) {
+  EXPECT_TRUE(rc::check([](uint32_t bits) {
+    const auto value = std::bit_cast<float>(bits | *rc::gen::element(0U, 0x3F000000U, 0x7F000000U, 0x7F800000U));
+    ggml_bf16_t narrow{};
+    const bool finite = convert_floats(&value, GGML_TYPE_F32, &narrow, GGML_TYPE_BF16, 1);
+    RC_ASSERT(finite == (std::abs(value) < 0x1.FFp127F));
+    RC_ASSERT(!finite || std::abs(ggml_bf16_to_fp32(narrow) - value) <= std::max(std::abs(value) / 256, 0x1p-126F));
+  }));
+}
+
 TEST(Floats, TiesRoundToEven) {
   const std::vector<float> ties{2049, 2051, -2049, 0x1p-25F, 0x3p-25F, 2049, 2049, 2049, 2051};
   std::vector<ggml_fp16_t> halves(ties.size());
@@ -98,8 +108,10 @@ TEST(HubAddress, AnOriginIsTheSchemeHostAndPort) {
   EXPECT_EQ(url_origin("huggingface.co"), "");
 }
 
-TEST(ModelFolder, TheLeastRoundedGgufIsChosen) {
-  EXPECT_EQ(choose_gguf({.files = {"m.BF16.gguf", "m-f16.gguf", "m-Q8_0.gguf", "mmproj-f16.gguf"}}), "m-f16.gguf");
+TEST(ModelFolder, TheMostFaithfulGgufIsChosen) {
+  EXPECT_EQ(choose_gguf({.files = {"m.BF16.gguf", "m-f16.gguf", "m-Q8_0.gguf", "mmproj-f32.gguf"}}), "m.BF16.gguf");
+  EXPECT_EQ(choose_gguf({.files = {"m.BF16.gguf", "m-f32.gguf"}}), "m-f32.gguf");
+  EXPECT_EQ(choose_gguf({.files = {"m-f16.gguf", "m-Q8_0.gguf"}}), "m-f16.gguf");
   EXPECT_EQ(choose_gguf({.files = {"m-00001-of-00002.gguf", "m-00002-of-00002.gguf"}}), "m-00001-of-00002.gguf");
   EXPECT_EQ(choose_gguf({.files = {"m-f16.gguf", "model.safetensors"}}), std::nullopt);
   EXPECT_THROW(choose_gguf({.files = {"a-f16.gguf", "b-f16.gguf"}}), InputError);

@@ -133,24 +133,59 @@ TEST_F(Gguf, DamageIsRefusedOrLeavesEveryTensorInsideTheFile) {
   }));
 }
 
-TEST_F(Gguf, AnF16OrQuantizedFileIsUsedWhereItIs) {
-  for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_Q4_0}) {
-    write_gguf(path, {{"token_embd.weight", type, {32, 2}}});
+TEST_F(Gguf, AFileOfAnyTypeIsUsedWhereItIs) {
+  for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_F32, GGML_TYPE_Q4_0}) {
+    write_gguf(path, {{"token_embd.weight", type, {32, 2}}, {"output_norm.weight", GGML_TYPE_F32, {128}}},
+               {{"llama.context_length", 77}, {"general.file_type", LLAMA_FTYPE_MOSTLY_F16}});
     const SourceModel model = prepare_model(path);
     EXPECT_EQ(model.gguf, path);
     EXPECT_EQ(model.name, "small");
-    EXPECT_EQ(model.key, file_sha256(path));
+    EXPECT_EQ(model.key, sha256(read_file(path)));
     EXPECT_EQ(model.quantized, type == GGML_TYPE_Q4_0);
+    EXPECT_EQ(model.type, type_label(type));
+    EXPECT_EQ(model.trained_context, 77);
+    EXPECT_EQ(model.inputs, std::vector{path});
+    EXPECT_THROW(prepare_model_for(path, path), InputError);
   }
 }
 
-TEST_F(Gguf, AnF32FileGetsF16MatricesButKeepsItsRouter) {
+TEST_F(Gguf, AnF32FileGetsNarrowMatricesButKeepsItsRouter) {
   write_gguf(path,
              {{"blk.0.ffn_up.weight", GGML_TYPE_F32, {4, 2}}, {"blk.0.ffn_gate_inp.weight", GGML_TYPE_F32, {4, 2}}});
-  const GgufInfo info = read_gguf_info(prepare_model(path).gguf);
-  EXPECT_EQ(info.file_type, "F16");
-  EXPECT_EQ(info.tensors[0].type, GGML_TYPE_F16);
+  const GgufInfo info = read_gguf_info(convert_model(path, folder.path() / "out.gguf", Precision::bf16).gguf);
+  EXPECT_EQ(info.file_type, "BF16");
+  EXPECT_EQ(info.tensors[0].type, GGML_TYPE_BF16);
   EXPECT_EQ(info.tensors[1].type, GGML_TYPE_F32);
+}
+
+std::string refusal_of(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const InputError& error) {
+    return error.what() + ("\n" + error.remedy());
+  }
+  return "not refused";
+}
+
+TEST_F(Gguf, AWithdrawnOrUnknownTypeIsNotCalledDamage) {
+  write_gguf(path, {{"tensor", GGML_TYPE_Q4_0, {32}}});
+  std::string file = read_file(path);
+  const size_t type_field = file.find("tensor") + 6 + sizeof(uint32_t) + sizeof(uint64_t);
+  for (const auto& [type, words] :
+       std::map<char, std::string>{{31, "Q4_0_4_4, which llama.cpp has withdrawn\nUse the Q4_0"},
+                                   {37, "Use the IQ4_NL"},
+                                   {120, "type 120, which this llama.cpp does not know"}}) {
+    file[type_field] = type;
+    EXPECT_THAT(refusal_of([&] { GgufHeader(file, "old"); }), testing::HasSubstr(words));
+  }
+}
+
+TEST_F(Gguf, APieceCutByBytesIsRefusedWithTheCommandThatJoinsThem) {
+  EXPECT_THAT(refusal_of([] { GgufHeader("bytes", "m.gguf.part2of2"); }),
+              testing::EndsWith("cat m.gguf.part1of2 m.gguf.part2of2 > m.gguf"));
+  write_file(folder.path() / "pieces/a b.gguf-split-a", "GGUF");
+  EXPECT_THAT(refusal_of([&] { prepare_model(folder.path() / "pieces"); }),
+              testing::HasSubstr("a b.gguf-split-'* > '"));
 }
 
 // The writer drops the keys of split files, so the parts come from ggml's.
@@ -175,6 +210,14 @@ TEST_F(Gguf, ASplitQuantizedModelIsJoinedByteForByte) {
   EXPECT_TRUE(model.quantized);
   EXPECT_EQ(model.name, "q");
   EXPECT_EQ(read_file(model.gguf), read_file(path));
+  EXPECT_EQ(model.inputs.size(), 2);
+
+  const GgufInfo info = read_gguf_info(model.inputs[1]);
+  EXPECT_EQ(info.tensors.size(), 2);
+  EXPECT_EQ(info.file_bytes, fs::file_size(model.inputs[0]) + fs::file_size(model.inputs[1]));
+  fs::remove(model.inputs[0]);
+  EXPECT_THAT(refusal_of([&] { read_gguf_info(model.inputs[1]); }),
+              testing::HasSubstr("00001-of-00002.gguf is missing"));
 }
 
 } // namespace

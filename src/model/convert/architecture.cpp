@@ -1,6 +1,7 @@
 #include "model/convert/architecture.hpp"
 
 #include "model/convert/unsupported.hpp"
+#include "util/json.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 
@@ -24,7 +25,7 @@ constexpr std::string_view k_gemma3_defaults =
         "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 131072,
         "rope_theta": 1e6, "rope_local_base_freq": 1e4, "sliding_window": 4096})";
 
-constexpr std::array<Family, 7> k_families{{
+constexpr std::array<Family, 10> k_families{{
     {"LlamaForCausalLM", "llama", "llama", R"({"max_position_embeddings": 2048})"},
     {"MistralForCausalLM", "mistral", "llama", R"({"max_position_embeddings": 131072, "num_key_value_heads": 8})"},
     {"SmolLM3ForCausalLM", "smollm3", "smollm3",
@@ -33,6 +34,12 @@ constexpr std::array<Family, 7> k_families{{
     {"Qwen3ForCausalLM", "qwen3", "qwen3", R"({"max_position_embeddings": 32768, "head_dim": 128})"},
     {"Gemma3ForCausalLM", "gemma3_text", "gemma3", k_gemma3_defaults},
     {"Gemma3ForConditionalGeneration", "gemma3", "gemma3", k_gemma3_defaults},
+    {"GraniteForCausalLM", "granite", "granite", R"({"max_position_embeddings": 2048})"},
+    {"GraniteMoeHybridForCausalLM", "granitemoehybrid", "granite",
+     R"({"max_position_embeddings": 2048, "num_local_experts": 8, "shared_intermediate_size": 1024})"},
+    {"Lfm2ForCausalLM", "lfm2", "lfm2",
+     R"({"max_position_embeddings": 128000, "num_key_value_heads": 8, "rope_theta": 1e6, "norm_eps": 1e-5,
+         "conv_L_cache": 3, "block_auto_adjust_ff_dim": true, "block_multiple_of": 256})"},
 }};
 
 constexpr int k_max_width = 1 << 20;
@@ -43,7 +50,15 @@ bool generates_text(const JsonSection& config) {
   const std::string name = model_class(config);
   const bool is_decoder = name.empty() || contains(name, "CausalLM") || contains(name, "LMHead") ||
                           contains(name, "ConditionalGeneration") || contains(name, "Chat");
-  return is_decoder && !config.flag("is_encoder_decoder").value_or(false);
+  return is_decoder && config.flag("is_encoder_decoder") != true && config.flag("is_causal") != false &&
+         config.flag("use_bidirectional_attention") != true;
+}
+
+// Checkpoints are also saved from the model under the head, and from wrappers that put a word before its name.
+bool is_form_of(const std::string& stated_class, const Family& family) {
+  const std::string name = lowercase(stated_class);
+  const std::string stem = lowercase(family.model_class.substr(0, family.model_class.find("For")));
+  return name.ends_with(lowercase(family.model_class)) || name == stem + "model" || name == stem + "textmodel";
 }
 
 int size_of(const JsonSection& config, const std::string& key, int limit, int fallback = 0) {
@@ -70,6 +85,77 @@ int sliding_period(const JsonSection& config) {
     }
   }
   return first_full + 1;
+}
+
+void read_granite(const JsonSection& config, Architecture& model) {
+  for (const auto& [theirs, ours] : {std::pair{"attention_multiplier", ".attention.scale"},
+                                     {"embedding_multiplier", ".embedding_scale"},
+                                     {"residual_multiplier", ".residual_scale"},
+                                     {"logits_scaling", ".logit_scale"}}) {
+    model.scales[ours] = config.positive(theirs).value_or(1);
+  }
+}
+
+// Granite 4 has one class for its dense, mixed-expert and Mamba models.
+void read_granite_4(const JsonSection& config, Architecture& model) {
+  const auto kinds = config.texts("layer_types");
+  if (kinds.empty() ||
+      !std::ranges::all_of(kinds, [](const std::string& kind) { return kind.ends_with("attention"); })) {
+    throw Unsupported("it has Mamba layers");
+  }
+  if (config.count("num_local_experts") > 0) {
+    throw Unsupported("it is a mixture of experts");
+  }
+  model.feed_forward_width = size_of(config, "shared_intermediate_size", k_max_width);
+  model.fuses_gate_and_up = true;
+  model.rotates = config.text("position_embedding_type") == "rope";
+}
+
+// LFM2's files may also have the keys of Liquid's own code, which win.
+JsonSection with_lfm2_keys_renamed(const JsonSection& config) {
+  Json renamed = Json::object();
+  for (const auto& [theirs, usual] : {std::pair{"block_ff_dim", "intermediate_size"},
+                                      {"norm_eps", "rms_norm_eps"},
+                                      {"theta", "rope_theta"},
+                                      {"tie_embedding", "tie_word_embeddings"}}) {
+    if (const Json* value = config.find(theirs)) {
+      renamed[usual] = *value;
+    }
+  }
+  return JsonSection(json_line(renamed), config.source()).over(config);
+}
+
+std::vector<bool> lfm2_attention_layers(const JsonSection& config, int layers) {
+  const auto kinds = config.texts("layer_types");
+  const Json* indices = config.find("full_attn_idxs");
+  if (!kinds.empty() && std::ssize(kinds) != layers) {
+    config.refuse("layer_types", "a list of each layer's kind");
+  }
+  std::vector<bool> attends(layers, true);
+  for (int layer = 0; layer < layers; ++layer) {
+    if (!kinds.empty()) {
+      attends[layer] = kinds[layer] != "conv";
+    } else if (indices != nullptr) {
+      attends[layer] = std::find(indices->begin(), indices->end(), layer) != indices->end();
+    }
+  }
+  return attends;
+}
+
+void read_lfm2(const JsonSection& config, Architecture& model) {
+  for (const bool attends : lfm2_attention_layers(config, model.layers)) {
+    model.layer_kv_heads.push_back(attends ? model.kv_heads : 0);
+  }
+  model.convolution_length = size_of(config, "conv_L_cache", k_max_width);
+  if (config.flag("block_auto_adjust_ff_dim") == true) {
+    const int two_thirds = 2 * model.feed_forward_width / 3;
+    const double scaled = config.real("block_ffn_dim_multiplier").value_or(1) * two_thirds;
+    if (scaled < 1 || scaled > k_max_width) {
+      config.refuse("block_ffn_dim_multiplier", fmt::format("one that gives a width from 1 to {}", k_max_width));
+    }
+    const int step = size_of(config, "block_multiple_of", k_max_width);
+    model.feed_forward_width = (static_cast<int>(scaled) + step - 1) / step * step;
+  }
 }
 
 // llama.cpp builds these into each family's graph, so no converter could carry another value over.
@@ -100,11 +186,12 @@ void check_fixed_choices(const JsonSection& config, const Architecture& model) {
 } // namespace
 
 std::string model_class(const JsonSection& config) {
-  if (const auto names = config.texts("architectures"); !names.empty()) {
-    return names[0];
-  }
+  const auto names = config.texts("architectures");
   const auto family = std::ranges::find(k_families, config.text("model_type").value_or(""), &Family::model_type);
-  return family == k_families.end() ? "" : std::string(family->model_class);
+  if (family != k_families.end() && (names.empty() || is_form_of(names[0], *family))) {
+    return std::string(family->model_class);
+  }
+  return names.empty() ? "" : names[0];
 }
 
 JsonSection read_config(const ModelFolder& folder) {
@@ -115,14 +202,6 @@ JsonSection read_config(const ModelFolder& folder) {
   const JsonSection file(replace_all(folder.read_text("config.json"), "Infinity", "1e308"),
                          folder.path / "config.json");
   const JsonSection config = file.section("text_config").over(file);
-  // The second key is MLX's.
-  for (const char* key : {"quantization_config", "quantization"}) {
-    if (config.find(key) != nullptr && !config.section(key).empty()) {
-      throw InputError(fmt::format("{} is already quantized: its config.json has {} ({})", folder.label, key,
-                                   config.section(key).text("quant_method").value_or("method not stated")),
-                       "Give the unquantized model that it was made from; its model card names it as base_model.");
-    }
-  }
   if (!generates_text(config)) {
     throw InputError(fmt::format("{} is a {} by its config.json, not a decoder that generates text", folder.label,
                                  model_class(config)),
@@ -143,8 +222,9 @@ Architecture parse_architecture(const JsonSection& stated) {
   if (stated.find("text_config") != nullptr && family->architecture != "gemma3") {
     throw Unsupported("its text model is a part of a larger one");
   }
-  const JsonSection config = stated.over({family->defaults, ""});
   Architecture model{.name = std::string(family->architecture)};
+  const JsonSection completed = stated.over({family->defaults, ""});
+  const JsonSection config = model.is_lfm2() ? with_lfm2_keys_renamed(completed) : completed;
   model.layers = size_of(config, "num_hidden_layers", k_max_layers);
   model.context = size_of(config, "max_position_embeddings", INT_MAX);
   model.width = size_of(config, "hidden_size", k_max_width);
@@ -162,7 +242,16 @@ Architecture parse_architecture(const JsonSection& stated) {
   if (model.is_gemma()) {
     model.sliding_period = sliding_period(config);
     model.sliding_window = model.sliding_period > 1 ? size_of(config, "sliding_window", INT_MAX) : 0;
-    model.logit_cap = config.positive("final_logit_softcapping").value_or(0);
+    if (const auto cap = config.positive("final_logit_softcapping")) {
+      model.scales[".final_logit_softcapping"] = *cap;
+    }
+  } else if (model.is_granite()) {
+    read_granite(config, model);
+    if (family->model_type == "granitemoehybrid") {
+      read_granite_4(config, model);
+    }
+  } else if (model.is_lfm2()) {
+    read_lfm2(config, model);
   }
   check_fixed_choices(config, model);
   return model;
@@ -178,7 +267,14 @@ void write_architecture(const Architecture& model, gguf_context* metadata) {
   set_count(".embedding_length", model.width);
   set_count(".feed_forward_length", model.feed_forward_width);
   set_count(".attention.head_count", model.heads);
-  set_count(".attention.head_count_kv", model.kv_heads);
+  if (model.is_lfm2()) {
+    gguf_set_arr_data(metadata, "lfm2.attention.head_count_kv", GGUF_TYPE_INT32, model.layer_kv_heads.data(),
+                      model.layer_kv_heads.size());
+    set_count(".shortconv.l_cache", model.convolution_length);
+    set_count(".vocab_size", model.vocabulary);
+  } else {
+    set_count(".attention.head_count_kv", model.kv_heads);
+  }
   set_count(".attention.key_length", model.head_size);
   set_count(".attention.value_length", model.head_size);
   gguf_set_val_f32(metadata, (model.name + ".attention.layer_norm_rms_epsilon").c_str(), model.norm_epsilon);
@@ -192,8 +288,12 @@ void write_architecture(const Architecture& model, gguf_context* metadata) {
       set_count(".attention.sliding_window_pattern", model.sliding_period);
     }
   }
-  if (model.logit_cap > 0) {
-    gguf_set_val_f32(metadata, (model.name + ".final_logit_softcapping").c_str(), model.logit_cap);
+  for (const auto& [key, scale] : model.scales) {
+    gguf_set_val_f32(metadata, (model.name + key).c_str(), scale);
+  }
+  if (model.fuses_gate_and_up) {
+    // llama.cpp takes this key of Granite's to mean that it rotates at all.
+    gguf_set_val_bool(metadata, "granite.rope.scaling.finetuned", model.rotates);
   }
   write_rope(model.rope, model.name, metadata);
 }

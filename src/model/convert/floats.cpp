@@ -13,7 +13,9 @@
 namespace armdyno {
 namespace {
 
-constexpr uint16_t k_f16_exponent = 0x7C00; // all ones in infinity and NaN
+// All ones in infinity and NaN.
+constexpr uint16_t k_f16_exponent = 0x7C00;
+constexpr uint16_t k_bf16_exponent = 0x7F80;
 
 void widen(const void* source, ggml_type from, float* target, size_t count) {
   if (from == GGML_TYPE_F32) {
@@ -23,16 +25,16 @@ void widen(const void* source, ggml_type from, float* target, size_t count) {
   }
 }
 
-void narrow_portably(const char* source, ggml_type from, ggml_fp16_t* target, size_t count) {
+void narrow_portably(const char* source, ggml_type from, uint16_t* target, ggml_type to, size_t count) {
   std::array<float, 1024> wide;
   for (size_t start = 0; start < count; start += wide.size()) {
     const size_t length = std::min(wide.size(), count - start);
     widen(source + start * ggml_type_size(from), from, wide.data(), length);
-    ggml_fp32_to_fp16_row(wide.data(), target + start, static_cast<int64_t>(length));
+    ggml_get_type_traits(to)->from_float_ref(wide.data(), target + start, static_cast<int64_t>(length));
   }
 }
 
-// Each of these narrows as many leading values as suits the CPU, and returns how many.
+// Each of these narrows as many leading values to F16 as suits the CPU, and returns how many.
 #if defined(__x86_64__)
 __attribute__((target("avx2,f16c"))) size_t narrow_with_f16c(const char* source, ggml_type from, ggml_fp16_t* target,
                                                              size_t count) {
@@ -62,12 +64,12 @@ size_t narrow_with_vectors(const char* /*source*/, ggml_type /*from*/, ggml_fp16
 #endif
 
 // Without an early exit, so that the compiler vectorizes it.
-bool all_finite(std::span<const ggml_fp16_t> values) {
+bool all_finite(std::span<const uint16_t> values, uint16_t exponent) {
   int16_t largest_exponent = 0;
-  for (const ggml_fp16_t value : values) {
-    largest_exponent = std::max(largest_exponent, static_cast<int16_t>(value & k_f16_exponent));
+  for (const uint16_t value : values) {
+    largest_exponent = std::max(largest_exponent, static_cast<int16_t>(value & exponent));
   }
-  return largest_exponent != k_f16_exponent;
+  return largest_exponent != exponent;
 }
 
 } // namespace
@@ -79,14 +81,14 @@ bool convert_floats(const void* source, ggml_type from, void* target, ggml_type 
     return std::ranges::all_of(wide, [](float value) { return std::isfinite(value); });
   }
   const auto* bytes = static_cast<const char*>(source);
-  auto* halves = static_cast<ggml_fp16_t*>(target);
-  if (from == GGML_TYPE_F16) {
+  auto* halves = static_cast<uint16_t*>(target);
+  if (from == to) {
     std::memcpy(halves, bytes, count * sizeof *halves);
   } else {
-    const size_t done = narrow_with_vectors(bytes, from, halves, count);
-    narrow_portably(bytes + done * ggml_type_size(from), from, halves + done, count - done);
+    const size_t done = to == GGML_TYPE_F16 ? narrow_with_vectors(bytes, from, halves, count) : 0;
+    narrow_portably(bytes + done * ggml_type_size(from), from, halves + done, to, count - done);
   }
-  return all_finite({halves, count});
+  return all_finite({halves, count}, to == GGML_TYPE_F16 ? k_f16_exponent : k_bf16_exponent);
 }
 
 } // namespace armdyno

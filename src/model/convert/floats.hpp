@@ -4,8 +4,8 @@
 
 namespace armdyno {
 
-// Converts `count` values of F32, F16 or BF16 to F32 or F16, rounding to nearest even, with the CPU's vector
-// instructions. Returns whether every result is finite.
+// Converts `count` values of F32, F16 or BF16 to any of those, rounding to nearest even.
+// Returns whether every result is finite.
 bool convert_floats(const void* source, ggml_type from, void* target, ggml_type to, size_t count);
 
 } // namespace armdyno

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/convert/output.hpp"
 #include "model/convert/tensor_stream.hpp"
 #include "model/gguf/header.hpp"
 
@@ -11,17 +12,18 @@ public:
   // Anything else, such as an adapter or an incomplete set of parts, is an InputError.
   explicit GgufModel(const std::vector<fs::path>& parts);
 
-  bool is_quantized() const { return m_quantized; }
-  // Whether it is one file, and quantized or F16.
-  bool is_ready() const { return m_ready; }
-  // As one file, with F16 in place of BF16 and F32 unless it is quantized.
-  void rewrite(const fs::path& output, const std::string& name) const;
+  const gguf_context* metadata() const { return m_headers[0].get(); }
+  const std::vector<TensorTransfer>& tensors() const { return m_tensors; }
+  bool is_quantized() const;
+  // As one file. A quantized model takes no `output.type`.
+  void rewrite(const GgufOutput& output, const std::string& name) const;
 
 private:
-  GgufHeader m_first;
+  std::vector<GgufHeader> m_headers;
   std::vector<TensorTransfer> m_tensors;
-  bool m_quantized = false;
-  bool m_ready = false;
 };
+
+// Sets general.file_type for a model whose matrices are F32, F16 or BF16.
+void write_file_type(ggml_type type, gguf_context* metadata);
 
 } // namespace armdyno

@@ -1,6 +1,5 @@
 #include "model/convert/python_converter.hpp"
 
-#include "model/gguf/info.hpp"
 #include "util/error.hpp"
 #include "util/paths.hpp"
 #include "util/process.hpp"
@@ -8,22 +7,23 @@
 #include "util/text.hpp"
 
 namespace armdyno {
+namespace assets {
+extern const std::string_view run_converter;
+}
+
 namespace {
 
 constexpr const char* k_script = "convert_hf_to_gguf.py";
 
-constexpr const char* k_how_to_get = R"(Get it, then run this again:
-  git clone --depth 1 https://github.com/ggml-org/llama.cpp && python3 -m venv llama.cpp/venv
-  llama.cpp/venv/bin/pip install -r llama.cpp/requirements/requirements-convert_hf_to_gguf.txt
-  export ARMDYNO_CONVERTER="$PWD/llama.cpp/convert_hf_to_gguf.py" ARMDYNO_PYTHON="$PWD/llama.cpp/venv/bin/python"
-Or give armdyno an F16 GGUF of the model.)";
+// With -c, Python would import from the current folder, which may be the model's. The script's folder takes its place.
+constexpr std::string_view k_start = "import sys; sys.path[0] = sys.argv[1].rpartition('/')[0]\n";
 
 // Importing them would take many seconds.
 constexpr const char* k_list_missing_packages =
     "from importlib.util import find_spec; print(*(p for p in ('torch', 'transformers', 'numpy') if not find_spec(p)))";
 
-// A source build has llama.cpp's source beside its libraries and, once tested, a Python with the packages.
-fs::path in_source_build(const char* path) {
+// /usr for the package. A source build has llama.cpp's source here and, once tested, a Python with the packages.
+fs::path beside_lib(const char* path) {
   return engine_dir().parent_path().parent_path() / path;
 }
 
@@ -31,12 +31,33 @@ fs::path find_script() {
   if (const auto chosen = environment("ARMDYNO_CONVERTER")) {
     return fs::absolute(*chosen);
   }
-  return find_program(k_script).value_or(in_source_build("deps/llama.cpp") / k_script);
+  const fs::path in_source = beside_lib("deps/llama.cpp") / k_script;
+  return fs::exists(in_source) ? in_source : beside_lib("share/armdyno/converter") / k_script;
+}
+
+fs::path own_environment() {
+  return user_cache_dir() / "armdyno-python";
 }
 
 std::string find_python() {
-  const fs::path own = in_source_build("venv/bin/python");
-  return environment("ARMDYNO_PYTHON").value_or(fs::exists(own) ? own.string() : "python3");
+  if (const auto chosen = environment("ARMDYNO_PYTHON")) {
+    return *chosen;
+  }
+  for (const fs::path& folder : {own_environment(), beside_lib("venv")}) {
+    if (fs::exists(folder / "bin/python")) {
+      return folder / "bin/python";
+    }
+  }
+  return "python3";
+}
+
+std::string how_to_get_packages(const fs::path& script) {
+  const fs::path requirements = script.parent_path() / "requirements/requirements-convert_hf_to_gguf.txt";
+  return fmt::format(
+      "Install its packages once, with this command{}:\n  {} && {}\nOr give armdyno a BF16 GGUF of the model.",
+      environment("ARMDYNO_PYTHON") ? ", and unset ARMDYNO_PYTHON" : "",
+      shell_command({"python3", "-m", "venv", own_environment()}),
+      shell_command({own_environment() / "bin/pip", "install", "-r", requirements}));
 }
 
 // It lists the classes that it converts in this file. Other layouts are given the benefit of the doubt.
@@ -55,48 +76,48 @@ std::string last_line(const std::string& output) {
 PythonConverter::PythonConverter(const std::string& model_class, const std::string& need)
     : m_need(need), m_python(find_python()), m_script(find_script()) {
   if (!fs::is_regular_file(m_script)) {
-    const auto where = environment("ARMDYNO_CONVERTER") ? "at " + m_script.string() : "installed";
-    throw InputError(fmt::format("{}, which is not {}", need, where), k_how_to_get);
+    throw InputError(fmt::format("{}, which is not at {}", need, m_script.string()),
+                     environment("ARMDYNO_CONVERTER")
+                         ? "Unset ARMDYNO_CONVERTER to use the one that comes with armdyno."
+                         : "Set ARMDYNO_CONVERTER to llama.cpp's convert_hf_to_gguf.py.");
   }
   if (!may_know(m_script, model_class)) {
     throw InputError(fmt::format("{}, which does not know {} either", need, model_class),
                      "Choose a model that llama.cpp supports, or set ARMDYNO_CONVERTER to a newer converter.");
   }
   if (!find_program(m_python) && !fs::exists(m_python)) {
-    throw InputError(fmt::format("{}, and {} is not installed", need, m_python), k_how_to_get);
+    throw InputError(fmt::format("{}, and {} is not installed", need, m_python), how_to_get_packages(m_script));
   }
-  const auto check = run_command({m_python, "-c", k_list_missing_packages}, std::chrono::minutes(2));
+  const auto check = run_command({m_python, "-c", fmt::format("{}{}", k_start, k_list_missing_packages), m_script},
+                                 std::chrono::minutes(2));
   if (check.exit_code != 0 || !trim(check.out).empty()) {
     const auto fault = check.exit_code != 0 ? "fails: " + last_line(check.err) : "lacks " + last_line(check.out);
-    throw InputError(fmt::format("{}, and {} {}", need, m_python, fault), k_how_to_get);
+    throw InputError(fmt::format("{}, and {} {}", need, m_python, fault), how_to_get_packages(m_script));
   }
 }
 
-void PythonConverter::convert(const fs::path& folder, const std::string& name, uint64_t expected_bytes,
+void PythonConverter::convert(const fs::path& folder, const std::string& name, ggml_type type, uint64_t expected_bytes,
                               const fs::path& output) const {
-  AtomicFile result(output);
   // The converter would read braces in the user's file name as a template.
-  const AtomicFile scratch(fs::absolute(output).parent_path() / "converted");
+  const std::string escaped = replace_all(replace_all(output.filename(), "{", "{{"), "}", "}}");
   note(fmt::format("Converting {} with {}", name, m_script.string()));
   // Offline, it cannot fetch and run code that the model's settings point to.
-  Process converter({m_python, m_script, fs::absolute(folder), "--outtype=f16", "--model-name=" + name,
-                     "--outfile=" + scratch.temporary_path().string()},
+  Process converter({m_python, "-c", fmt::format("{}{}", k_start, assets::run_converter), m_script,
+                     fs::absolute(folder), "--outtype=" + std::string(ggml_type_name(type)), "--model-name=" + name,
+                     "--outfile=" + (fs::absolute(output).parent_path() / escaped).string()},
                     {"HF_HUB_OFFLINE=1", "PYTHONDONTWRITEBYTECODE=1"});
   Progress progress("Converting " + name, static_cast<double>(expected_bytes));
   while (!converter.output_ended()) {
     converter.read_line(Seconds(0.5));
-    progress.set(static_cast<double>(std::min<uint64_t>(fs::file_size(scratch.temporary_path()), expected_bytes)));
+    progress.set(static_cast<double>(std::min<uint64_t>(fs::file_size(output), expected_bytes)));
   }
   if (const auto ended = converter.finish(std::chrono::minutes(10)); ended.exit_code != 0) {
     const auto cause = fmt::format("{}, which failed: {}", m_need, last_line(ended.err));
     if (contains(cause, "OSError") || ended.exit_code > 128) {
       throw SystemError(cause, "Check the free disk space and memory, and run it again.");
     }
-    throw InputError(cause, "Update the converter and its Python packages, or give armdyno an F16 GGUF of the model.");
+    throw InputError(cause, "Update the converter and its Python packages, or give armdyno a BF16 GGUF of the model.");
   }
-  read_gguf_info(scratch.temporary_path());
-  fs::rename(scratch.temporary_path(), result.temporary_path());
-  result.commit();
 }
 
 } // namespace armdyno

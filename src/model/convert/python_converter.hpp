@@ -2,6 +2,8 @@
 
 #include "util/file.hpp"
 
+#include <ggml.h>
+
 namespace armdyno {
 
 // llama.cpp's convert_hf_to_gguf.py, for the families that armdyno does not convert itself.
@@ -11,7 +13,9 @@ public:
   // which says why it is needed, and its remedy says how to get it.
   PythonConverter(const std::string& model_class, const std::string& need);
 
-  void convert(const fs::path& folder, const std::string& name, uint64_t expected_bytes, const fs::path& output) const;
+  // Writes `output` in place, so a failure leaves a part of it.
+  void convert(const fs::path& folder, const std::string& name, ggml_type type, uint64_t expected_bytes,
+               const fs::path& output) const;
 
 private:
   std::string m_need;

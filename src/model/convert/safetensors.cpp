@@ -56,9 +56,18 @@ std::string_view take_header(ByteReader& reader, const std::string& source) {
 
 } // namespace
 
-std::vector<StoredTensor> parse_safetensors(std::string_view bytes, const std::string& source) {
-  refuse_stand_in(bytes, source);
-  ByteReader reader(bytes, source);
+bool holds_safetensors_header(std::string_view start) {
+  if (start.size() <= sizeof(uint64_t)) {
+    return false;
+  }
+  ByteReader reader(start, "");
+  const auto length = reader.read<uint64_t>();
+  return length <= reader.remaining() || length > k_max_safetensors_header_bytes;
+}
+
+std::vector<StoredTensor> parse_safetensors_header(std::string_view start, const std::string& source) {
+  refuse_stand_in(start, source);
+  ByteReader reader(start, source);
   const JsonSection header(take_header(reader, source), source);
   if (header.json().size() > k_max_tensors) {
     throw InputError(fmt::format("{} has more tensors than the limit of {}", source, k_max_tensors),
@@ -74,15 +83,23 @@ std::vector<StoredTensor> parse_safetensors(std::string_view bytes, const std::s
     if (range.size() != 2 || range[0] > range[1]) {
       entry.refuse("data_offsets", "a start and an end");
     }
-    if (static_cast<uint64_t>(range[1]) > reader.remaining()) {
-      throw InputError(fmt::format("{} is cut short: it ends after {}, before the end of {}", source,
-                                   format_bytes(bytes.size()), name),
-                       k_remedy);
-    }
     const std::string dtype = entry.text("dtype").value_or("");
-    tensors.push_back({name, dtype, float_type(dtype), sizes(entry, "shape"), reader.position() + range[0]});
+    tensors.push_back({name, dtype, float_type(dtype), sizes(entry, "shape"), reader.position() + range[0],
+                       static_cast<uint64_t>(range[1] - range[0])});
     if (tensors.back().type && !fills(tensors.back(), range[1] - range[0])) {
       throw InputError(fmt::format("{} is damaged: the shape of {} does not match its size", source, name), k_remedy);
+    }
+  }
+  return tensors;
+}
+
+std::vector<StoredTensor> parse_safetensors(std::string_view bytes, const std::string& source) {
+  std::vector<StoredTensor> tensors = parse_safetensors_header(bytes, source);
+  for (const StoredTensor& tensor : tensors) {
+    if (tensor.offset + tensor.bytes > bytes.size()) {
+      throw InputError(fmt::format("{} is cut short: it ends after {}, before the end of {}", source,
+                                   format_bytes(bytes.size()), tensor.name),
+                       k_remedy);
     }
   }
   return tensors;

@@ -27,11 +27,15 @@ int64_t row_length(const TensorTransfer& tensor) {
   return tensor.shape.size() > 1 ? tensor.shape[0] : 1;
 }
 
+int64_t value_count(const TensorTransfer& tensor) {
+  return std::reduce(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
+}
+
 std::vector<Piece> cut_into_pieces(const std::vector<TensorTransfer>& tensors) {
   std::vector<Piece> pieces;
   for (size_t index = 0; index < tensors.size(); ++index) {
     const TensorTransfer& tensor = tensors[index];
-    const int64_t total = std::reduce(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
+    const int64_t total = value_count(tensor);
     const int64_t unit =
         tensor.interleaved_rows > 0 ? tensor.interleaved_rows * row_length(tensor) : ggml_blck_size(tensor.from);
     const int64_t step = std::max<int64_t>(k_piece_values / unit, 1) * unit;
@@ -69,9 +73,11 @@ void convert_piece(const TensorTransfer& tensor, int64_t values, const char* sou
     const int64_t from_row = tensor.interleaved_rows > 0 ? source_row(row, tensor.interleaved_rows) : row;
     if (!convert_floats(source + ggml_row_size(tensor.from, from_row * length), tensor.from,
                         target + ggml_row_size(tensor.to, row * length), tensor.to, length)) {
-      throw InputError(fmt::format("{}: the tensor {} has a value that is NaN, infinite or too large for F16",
-                                   tensor.file.string(), tensor.name),
-                       "Download the file again, or use a checkpoint from before training diverged.");
+      const bool may_overflow = tensor.to == GGML_TYPE_F16 && tensor.from != GGML_TYPE_F16;
+      throw InputError(fmt::format("{}: the tensor {} has a value that is NaN{}", tensor.file.string(), tensor.name,
+                                   may_overflow ? ", infinite or too large for F16" : " or infinite"),
+                       may_overflow ? "Convert it with --type BF16."
+                                    : "Download the file again, or use a checkpoint from before training diverged.");
     }
   }
   if (tensor.added != 0) {
@@ -82,6 +88,20 @@ void convert_piece(const TensorTransfer& tensor, int64_t values, const char* sou
 }
 
 } // namespace
+
+void drop_repeated_head(std::vector<TensorTransfer>& tensors) {
+  const auto head = std::ranges::find(tensors, "output.weight", &TensorTransfer::name);
+  const auto embedding = std::ranges::find(tensors, "token_embd.weight", &TensorTransfer::name);
+  if (head == tensors.end() || embedding == tensors.end() || head->shape != embedding->shape ||
+      head->from != embedding->from) {
+    return;
+  }
+  const size_t bytes = ggml_row_size(head->from, value_count(*head));
+  if (MappedFile(head->file).bytes().substr(head->offset, bytes) ==
+      MappedFile(embedding->file).bytes().substr(embedding->offset, bytes)) {
+    tensors.erase(head);
+  }
+}
 
 void stream_tensors(const std::vector<TensorTransfer>& tensors, GgufWriter& writer, const std::string& progress_label) {
   const int64_t first_tensor = gguf_get_n_tensors(writer.metadata());
@@ -97,7 +117,7 @@ void stream_tensors(const std::vector<TensorTransfer>& tensors, GgufWriter& writ
     const TensorTransfer& tensor = tensors[piece.tensor];
     source.resize(ggml_row_size(tensor.from, piece.values));
     read_at(tensor.file, tensor.offset + ggml_row_size(tensor.from, piece.first_value), source);
-    const bool is_float = tensor.to == GGML_TYPE_F32 || tensor.to == GGML_TYPE_F16;
+    const bool is_float = tensor.to == GGML_TYPE_F32 || tensor.to == GGML_TYPE_F16 || tensor.to == GGML_TYPE_BF16;
     if (is_float) {
       converted.resize(ggml_row_size(tensor.to, piece.values));
       convert_piece(tensor, piece.values, source.data(), converted.data());

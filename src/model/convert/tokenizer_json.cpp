@@ -24,8 +24,12 @@ std::string describe(const JsonSection& stage) {
     } else if (text == "Digits") {
       mention("individual_digits", false);
     } else if (text == "Split") {
-      text += fmt::format(" {} {}", step.text("behavior").value_or(""), matched);
-      mention("invert", false);
+      // Keeping only the matches is the same as isolating them, as the patterns that we know leave nothing between.
+      const bool keeps_matches = step.text("behavior") == "Removed" && step.flag("invert") == true;
+      text += fmt::format(" {} {}", keeps_matches ? "Isolated" : step.text("behavior").value_or(""), matched);
+      if (!keeps_matches) {
+        mention("invert", false);
+      }
     } else if (text == "Replace") {
       text += fmt::format(" {} {}", matched, step.text("content").value_or(""));
     } else if (text == "Prepend") {
@@ -182,6 +186,7 @@ Vocabulary parse_tokenizer_json(const JsonSection& file, int size) {
     return vocabulary;
   }
   vocabulary.pre_tokenizer = pre_tokenizer_name(file);
+  vocabulary.composes_accents = describe(file.section("normalizer")) == "NFC";
   // Bytes are spelled with accented letters, which do not survive another encoding or Unicode form.
   if (model.section("vocab").find("Ġ") == nullptr) {
     throw InputError(file.source() + " has no token for a space (Ġ), as if an editor had re-encoded its accents",

@@ -6,6 +6,7 @@
 #include "util/progress.hpp"
 #include "util/text.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace armdyno {
@@ -149,12 +150,8 @@ void read_framing(Vocabulary& vocabulary, const JsonSection& tokenizer, const Js
   }
 }
 
-// As in transformers, a file of its own wins over the settings.
-std::map<std::string, std::string> chat_templates(const ModelFolder& folder, const JsonSection& settings) {
+std::map<std::string, std::string> templates_in_settings(const ModelFolder& folder, const JsonSection& settings) {
   constexpr const char* key = "chat_template";
-  if (folder.has("chat_template.jinja")) {
-    return {{"default", folder.read_text("chat_template.jinja")}};
-  }
   const JsonSection holder = settings.find(key) != nullptr ? settings : folder.read_json("chat_template.json");
   std::map<std::string, std::string> templates;
   if (holder.find(key) != nullptr && holder.find(key)->is_array()) {
@@ -167,6 +164,17 @@ std::map<std::string, std::string> chat_templates(const ModelFolder& folder, con
   return templates;
 }
 
+// As in transformers, a file of its own wins over the settings.
+std::map<std::string, std::string> chat_templates(const ModelFolder& folder, const JsonSection& settings) {
+  auto templates = folder.has("chat_template.jinja")
+                       ? std::map<std::string, std::string>{{"default", folder.read_text("chat_template.jinja")}}
+                       : templates_in_settings(folder, settings);
+  for (const std::string& file : named_template_files(folder)) {
+    templates[fs::path(file).stem()] = folder.read_text(file);
+  }
+  return templates;
+}
+
 void write_texts(gguf_context* metadata, const char* key, const auto& items, auto text_of) {
   std::vector<const char*> texts;
   texts.reserve(items.size());
@@ -174,6 +182,22 @@ void write_texts(gguf_context* metadata, const char* key, const auto& items, aut
     texts.push_back(std::invoke(text_of, item).c_str());
   }
   gguf_set_arr_str(metadata, key, texts.data(), texts.size());
+}
+
+void write_chat_templates(const std::map<std::string, std::string>& templates, gguf_context* metadata) {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : templates) {
+    std::string key = "tokenizer.chat_template";
+    if (name != "default") {
+      std::ranges::replace_if(
+          names.emplace_back(name), [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+      key += "." + names.back();
+    }
+    gguf_set_val_str(metadata, key.c_str(), text.c_str());
+  }
+  if (!names.empty()) {
+    write_texts(metadata, "tokenizer.chat_templates", names, std::identity());
+  }
 }
 
 } // namespace
@@ -197,6 +221,12 @@ Vocabulary read_vocabulary(const ModelFolder& folder, const JsonSection& config,
   }
   read_framing(vocabulary, tokenizer, settings, ids);
   vocabulary.adds_space = settings.flag("add_prefix_space").value_or(vocabulary.adds_space);
+  vocabulary.cleans_spaces = settings.flag("clean_up_tokenization_spaces");
+  // llama.cpp has a name of its own for Llama 3's pattern in this family.
+  if (config.text("model_type") == "lfm2" &&
+      (vocabulary.pre_tokenizer == "llama-bpe" || vocabulary.pre_tokenizer == "dbrx")) {
+    vocabulary.pre_tokenizer = "lfm2";
+  }
   vocabulary.chat_templates = chat_templates(folder, settings);
   return vocabulary;
 }
@@ -224,10 +254,13 @@ void write_vocabulary(const Vocabulary& vocabulary, gguf_context* metadata) {
   gguf_set_val_bool(metadata, "tokenizer.ggml.add_bos_token", vocabulary.adds_bos);
   gguf_set_val_bool(metadata, "tokenizer.ggml.add_eos_token", vocabulary.adds_eos);
   gguf_set_val_bool(metadata, "tokenizer.ggml.add_space_prefix", is_sentencepiece && vocabulary.adds_space);
-  for (const auto& [name, text] : vocabulary.chat_templates) {
-    const std::string key = name == "default" ? "tokenizer.chat_template" : "tokenizer.chat_template." + name;
-    gguf_set_val_str(metadata, key.c_str(), text.c_str());
+  if (vocabulary.composes_accents) {
+    gguf_set_val_bool(metadata, "tokenizer.ggml.normalizer.nfc", true);
   }
+  if (vocabulary.cleans_spaces) {
+    gguf_set_val_bool(metadata, "tokenizer.ggml.clean_spaces", *vocabulary.cleans_spaces);
+  }
+  write_chat_templates(vocabulary.chat_templates, metadata);
 }
 
 } // namespace armdyno

@@ -24,6 +24,8 @@ struct Vocabulary {
   bool adds_bos = false;
   bool adds_eos = false;
   bool adds_space = false;
+  bool composes_accents = false;
+  std::optional<bool> cleans_spaces;                 // before punctuation, when decoding
   std::map<std::string, std::string> chat_templates; // the main one is "default"
 
   bool is_sentencepiece() const { return pre_tokenizer.empty(); }

@@ -8,6 +8,7 @@
 #include "util/units.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -45,6 +46,28 @@ std::string first_logged_error() {
   return printable(after_function == std::string::npos ? first : first.substr(after_function + 2, 200));
 }
 
+// ggml fails on a sound file with such a type as it does on a damaged one, and only its words tell them apart.
+void refuse_foreign_type(const std::string& source, const std::string& complaint) {
+  const auto number_after = [&](std::string_view phrase) {
+    const size_t start = complaint.find(phrase);
+    return start == std::string::npos ? -1 : std::strtol(&complaint[start + phrase.size()], nullptr, 10);
+  };
+  constexpr long largest_plausible_type = 1023;
+  if (const long type = number_after("invalid ggml type "); type >= 0 && type <= largest_plausible_type) {
+    throw InputError(fmt::format("{} holds tensors of type {}, which this llama.cpp does not know", source, type),
+                     "It was made by a fork or a newer llama.cpp: use a stock type.");
+  }
+  const std::map<long, std::string_view> withdrawn{{4, "Q4_2"},        {5, "Q4_3"},       {31, "Q4_0_4_4"},
+                                                   {32, "Q4_0_4_8"},   {33, "Q4_0_8_8"},  {36, "IQ4_NL_4_4"},
+                                                   {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}};
+  if (const auto type = withdrawn.find(number_after("' of type ")); type != withdrawn.end()) {
+    throw InputError(
+        fmt::format("{} holds tensors of the type {}, which llama.cpp has withdrawn", source, type->second),
+        fmt::format("Use the {} file of the same model: llama.cpp now repacks it as it loads.",
+                    type->second.starts_with("IQ") ? "IQ4_NL" : "Q4_0"));
+  }
+}
+
 template <typename T> std::optional<int> count_at(const void* values, size_t index) {
   const T value = static_cast<const T*>(values)[index];
   return std::cmp_greater_equal(value, 0) && std::in_range<int>(value) ? std::optional<int>(value) : std::nullopt;
@@ -59,7 +82,9 @@ GgufHeader::GgufHeader(std::string_view bytes, const std::string& source) : m_fi
   m_context.reset(gguf_init_from_buffer(bytes.data(), std::min<uint64_t>(bytes.size(), k_max_gguf_header_bytes),
                                         {.no_alloc = true, .ctx = nullptr}));
   if (!m_context) {
-    refuse_damaged(source, first_logged_error());
+    const std::string complaint = first_logged_error();
+    refuse_foreign_type(source, complaint);
+    refuse_damaged(source, complaint);
   }
   for (int64_t key = 0; key < gguf_get_n_kv(get()); ++key) {
     const std::string_view name = gguf_get_key(get(), key);

@@ -1,6 +1,6 @@
 #include "model/gguf/info.hpp"
 
-#include "model/gguf/header.hpp"
+#include "model/gguf/parts.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"
 
@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <span>
 
 namespace armdyno {
 namespace {
@@ -40,14 +42,14 @@ std::string file_type_name(int number) {
 }
 
 // Recurrent layers of hybrid models have no attention output, and keep no KV cache.
-uint64_t f16_kv_bytes_per_token(const GgufHeader& header, const std::string& architecture) {
+uint64_t f16_kv_bytes_per_token(const GgufHeader& header, const GgufInfo& info) {
   uint64_t values = 0;
-  for (const GgufTensor& tensor : header.tensors()) {
+  for (const GgufTensor& tensor : info.tensors) {
     if (!tensor.name.starts_with("blk.") || !tensor.name.ends_with(".attn_output.weight")) {
       continue;
     }
     const size_t layer = parse_number<size_t>(split(tensor.name, '.')[1]).value_or(0);
-    const auto count = [&](const char* key) { return header.count(architecture + key, layer); };
+    const auto count = [&](const char* key) { return header.count(info.architecture + key, layer); };
     const int heads = count(".attention.head_count").value_or(0);
     const int head_size = count(".embedding_length").value_or(0) / std::max(heads, 1);
     const uint64_t key_size = count(".attention.key_length").value_or(head_size);
@@ -76,6 +78,23 @@ template <typename Amount> uint64_t sum_per_token(const GgufInfo& info, Amount a
 const GgufTensor* GgufInfo::find(std::string_view tensor) const {
   const auto found = std::ranges::find(tensors, tensor, &GgufTensor::name);
   return found == tensors.end() ? nullptr : &*found;
+}
+
+bool GgufInfo::is_quantized() const {
+  return std::ranges::any_of(tensors, ggml_is_quantized, &GgufTensor::type);
+}
+
+std::string GgufInfo::weight_type() const {
+  const bool quantized = is_quantized();
+  if (quantized && !file_type.empty() && !file_type.ends_with("F16") && file_type != "F32") {
+    return file_type;
+  }
+  std::map<ggml_type, int64_t> weights{{GGML_TYPE_F32, 0}};
+  for (const GgufTensor& tensor : tensors) {
+    weights[tensor.type] +=
+        tensor.rows > 1 && ggml_is_quantized(tensor.type) == quantized ? tensor.rows * tensor.columns : 0;
+  }
+  return type_label(std::ranges::max_element(weights, {}, [](const auto& each) { return each.second; })->first);
 }
 
 std::vector<GgufTensor> GgufInfo::multiplied_tensors() const {
@@ -109,13 +128,27 @@ GgufInfo describe_gguf(const GgufHeader& header) {
     const int used = header.count(info.architecture + ".expert_used_count").value_or(experts);
     info.active_expert_share = static_cast<double>(std::min(used, experts)) / experts;
   }
-  info.f16_kv_bytes_per_token = f16_kv_bytes_per_token(header, info.architecture);
   info.tensors = header.tensors();
+  info.f16_kv_bytes_per_token = f16_kv_bytes_per_token(header, info);
   return info;
 }
 
 GgufInfo read_gguf_info(const std::filesystem::path& path) {
-  return describe_gguf(GgufHeader(path));
+  if (const GgufHeader header(path); header.count("split.count") <= 1) {
+    return describe_gguf(header);
+  }
+  std::vector<std::filesystem::path> files;
+  for (const std::string& name : gguf_parts(path.filename())) {
+    files.push_back(path.parent_path() / name);
+  }
+  const std::vector<GgufHeader> parts = read_parts(files);
+  GgufInfo info = describe_gguf(parts[0]);
+  for (const GgufHeader& part : std::span(parts).subspan(1)) {
+    info.file_bytes += part.file_bytes();
+    std::ranges::copy(part.tensors(), std::back_inserter(info.tensors));
+  }
+  info.f16_kv_bytes_per_token = f16_kv_bytes_per_token(parts[0], info);
+  return info;
 }
 
 std::string type_label(ggml_type type) {

@@ -30,6 +30,9 @@ struct GgufInfo {
   std::vector<GgufTensor> tensors;
 
   const GgufTensor* find(std::string_view tensor) const;
+  bool is_quantized() const;
+  // "BF16", "F16" or "F32" by most of the weights or, if it is quantized, `file_type` where that says so.
+  std::string weight_type() const;
   // The matrices that each generated token multiplies by: the output head, tied or not, and no lookup tables.
   std::vector<GgufTensor> multiplied_tensors() const;
   // What those come to for one token.
@@ -40,7 +43,8 @@ struct GgufInfo {
 class GgufHeader;
 GgufInfo describe_gguf(const GgufHeader& header);
 
-// Reads the header alone. A damaged or cut-short file is an InputError.
+// Reads the header alone. A damaged or cut-short file is an InputError. Any part of a split model gives the
+// whole model: the size and tensors of all parts, each tensor with its offset in its own part.
 GgufInfo read_gguf_info(const std::filesystem::path& path);
 
 // As llama-quantize spells it, such as "Q4_K".

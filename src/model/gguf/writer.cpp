@@ -87,11 +87,14 @@ void GgufWriter::write_at(int64_t tensor, uint64_t offset, std::string_view byte
   m_bytes_owed -= bytes.size();
 }
 
-void GgufWriter::commit() {
+void GgufWriter::commit(const Check& check) {
   if (m_bytes_owed != 0) {
     throw std::logic_error(fmt::format("{} bytes of {} were not written", m_bytes_owed.load(), m_path.string()));
   }
   write_header();
+  if (check) {
+    check(m_file.temporary_path());
+  }
   m_file.commit();
 }
 

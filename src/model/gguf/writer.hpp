@@ -5,6 +5,7 @@
 #include <ggml-cpp.h>
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,9 @@ namespace armdyno {
 // Streams a GGUF to disk: set the metadata and declare every tensor, then write their bytes in that order.
 class GgufWriter {
 public:
+  // Is given the whole file before it is published, and may throw.
+  using Check = std::function<void(const fs::path&)>;
+
   explicit GgufWriter(const fs::path& path);
 
   // For gguf_set_val_* and gguf_set_kv, before the first write().
@@ -25,7 +29,7 @@ public:
   // Instead of write(): any part of any tensor, counted in the order declared. Safe from any thread.
   void write_at(int64_t tensor, uint64_t offset, std::string_view bytes);
   // Publishes the file; every declared byte must have been written.
-  void commit();
+  void commit(const Check& check = {});
 
 private:
   void write_header();

@@ -75,14 +75,20 @@ std::optional<HubAddress> parse_hub_address(std::string_view text, const std::st
     }
   }
   const auto prefix = std::ranges::find_if(prefixes, [&](const std::string& each) { return text.starts_with(each); });
-  if (prefix == prefixes.end() && !contains(text, "://")) {
+  const bool has_login = text.find(':') < text.rfind('@') && contains(text, "@");
+  if (prefix == prefixes.end() && !contains(text, "://") && !has_login) {
     return parse_id(text.ends_with('/') ? text.substr(0, text.size() - 1) : text);
   }
   auto address = prefix == prefixes.end() ? std::nullopt : parse_url_path(text.substr(prefix->size()));
+  if (!address && has_login) {
+    throw InputError("the model's address holds a user name or password, which armdyno neither uses nor shows",
+                     "Leave them out of the address, and set HF_TOKEN to your token.");
+  }
   if (!address) {
-    throw InputError(fmt::format("{} is not the address of a model on Hugging Face", text.substr(0, text.find('?'))),
-                     "Give one like https://huggingface.co/org/name, set HF_ENDPOINT for a mirror, or download the "
-                     "model and give its path.");
+    throw InputError(
+        fmt::format("{} is not the address of a model on Hugging Face", text.substr(0, text.find_first_of("?#"))),
+        "Give one like https://huggingface.co/org/name, set HF_ENDPOINT for a mirror, or download the "
+        "model and give its path.");
   }
   return address;
 }

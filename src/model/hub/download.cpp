@@ -12,6 +12,16 @@
 namespace armdyno {
 namespace {
 
+// Git hashes a small file with its size before it.
+Hasher hasher_for(const HubFile& file) {
+  if (file.hash.size() != k_sha1_digits) {
+    return Hasher();
+  }
+  Hasher hasher(Hasher::Algorithm::sha1);
+  hasher.update(fmt::format("blob {}{}", file.bytes, '\0'));
+  return hasher;
+}
+
 // The start of a file on disk, with its running hash.
 class PartialFile {
 public:
@@ -42,11 +52,7 @@ public:
 private:
   void hash_what_is_there() {
     constexpr size_t step = 16U << 20U;
-    const bool is_git_blob = m_expected.hash.size() == k_sha1_digits;
-    m_hasher = Hasher(is_git_blob ? Hasher::Algorithm::sha1 : Hasher::Algorithm::sha256);
-    if (is_git_blob) {
-      m_hasher.update(fmt::format("blob {}{}", m_expected.bytes, '\0'));
-    }
+    m_hasher = hasher_for(m_expected);
     const MappedFile file(m_path);
     m_size = file.bytes().size();
     Progress progress("Reading the unfinished download", static_cast<double>(m_size));
@@ -111,6 +117,27 @@ void download_blob(HubClient& hub, const std::string& commit, const std::string&
   fs::remove(unfinished);
   throw SystemError(fmt::format("{} arrived damaged: its hash is not the one that the hub states", path),
                     "Run it again. If this repeats, a proxy or mirror is changing the file.");
+}
+
+std::optional<fs::path> linked_blob(const fs::path& file) {
+  std::error_code not_a_link;
+  const fs::path target = fs::read_symlink(file, not_a_link);
+  const std::string hash = target.filename();
+  const bool is_blob =
+      target.parent_path().filename() == "blobs" && (is_hex(hash, k_sha1_digits) || is_hex(hash, k_sha256_digits));
+  return is_blob ? std::optional(file.parent_path() / target) : std::nullopt;
+}
+
+bool is_intact(const fs::path& blob) {
+  const std::string hash = blob.filename();
+  if (!fs::exists(blob)) {
+    return false;
+  }
+  if (hash.size() == k_sha256_digits) {
+    return file_sha256(blob) == hash;
+  }
+  const MappedFile file(blob);
+  return hasher_for({hash, file.bytes().size()}).update(file.bytes()).finish() == hash;
 }
 
 } // namespace armdyno

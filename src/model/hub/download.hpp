@@ -11,4 +11,9 @@ namespace armdyno {
 void download_blob(HubClient& hub, const std::string& commit, const std::string& path, const HubFile& expected,
                    const std::filesystem::path& blob);
 
+// The blob that `file` links to, if it is a file of a snapshot in the hub's cache. A blob's name is its hash.
+std::optional<std::filesystem::path> linked_blob(const std::filesystem::path& file);
+// Whether it exists and its content still has that hash. Weights are read only if they changed since the last call.
+bool is_intact(const std::filesystem::path& blob);
+
 } // namespace armdyno

@@ -3,6 +3,7 @@
 #include "model/hub/download.hpp"
 #include "model/hub/retry.hpp"
 #include "model/hub/settings.hpp"
+#include "util/hash.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
@@ -51,6 +52,8 @@ void HubSnapshot::use(const HubRevision& revision) {
   for (const fs::path file : revision.files) {
     if (file.parent_path() == m_address.folder) {
       m_folder.files.insert(file.filename());
+    } else if (file.parent_path() == fs::path(m_address.folder) / k_template_folder) {
+      m_folder.files.insert(k_template_folder / file.filename());
     }
   }
 }
@@ -72,27 +75,58 @@ void HubSnapshot::download(const FileNames& names) {
     }
     if (!m_folder.has_on_disk({name})) {
       download_file(name);
+    } else if (const auto blob = linked_blob(m_folder.path / name); blob && !is_intact(*blob)) {
+      const auto damage = fmt::format("{} of {} has changed since it was downloaded", name, m_folder.label);
+      if (hub_is_offline()) {
+        throw SystemError(damage + ", and HF_HUB_OFFLINE forbids fetching it again", "Unset HF_HUB_OFFLINE.");
+      }
+      note(damage + "; fetching it again");
+      download_file(name);
     }
   }
+}
+
+std::string HubSnapshot::read_start(const std::string& name, const std::function<bool(std::string_view)>& is_enough) {
+  struct Enough : std::exception {};
+  std::string start;
+  const auto receive = [&](uint64_t offset, std::string_view bytes) {
+    start.resize(offset);
+    if (is_enough(start.append(bytes))) {
+      throw Enough();
+    }
+  };
+  try {
+    with_retries([&] { m_hub.download(m_commit, fs::path(m_address.folder) / name, 0, receive); });
+  } catch (const Enough&) { // NOLINT(bugprone-empty-catch): it only ends the transfer
+  }
+  return start;
 }
 
 void HubSnapshot::download_file(const std::string& name) {
   const std::string path = fs::path(m_address.folder) / name;
   HubFile file;
   with_retries([&] { file = m_hub.file(m_commit, path); });
-  if (!name.ends_with(".safetensors") && !lowercase(name).ends_with(".gguf") && file.bytes > k_max_text_file_bytes) {
+  const bool is_weights = name.ends_with(".safetensors") || lowercase(name).ends_with(".gguf");
+  if (!is_weights && file.bytes > k_max_text_file_bytes) {
     throw InputError(fmt::format("{} of {} is larger than the limit of {}", name, m_folder.label,
                                  format_bytes(k_max_text_file_bytes)),
                      "Check that it is the right repository.");
   }
   const fs::path blob = m_repository / "blobs" / file.hash;
   const Fd lock = lock_file(hub_cache() / ".locks" / m_repository.filename() / (file.hash + ".lock"), name);
-  if (std::error_code missing; fs::file_size(blob, missing) != file.bytes) {
+  if (!is_intact(blob)) {
+    // People edit a cached configuration through its link.
+    if (fs::exists(blob) && !is_weights) {
+      const fs::path kept = m_repository / fmt::format("changed-{}-{}", file_sha256(blob).substr(0, 8),
+                                                       fs::path(name).filename().string());
+      copy_file_atomically(blob, kept);
+      note(fmt::format("The changed {} is kept as {}", name, kept.string()));
+    }
     download_blob(m_hub, m_commit, path, file, blob);
   }
   const fs::path link = m_folder.path / name;
   if (!fs::exists(link)) {
-    make_directories(m_folder.path);
+    make_directories(link.parent_path());
     fs::remove(link); // it may dangle
     fs::create_symlink(blob.lexically_relative(link.parent_path()), link);
   }

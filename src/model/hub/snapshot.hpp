@@ -15,8 +15,10 @@ public:
   const std::string& commit() const { return m_commit; }
   const ModelFolder& folder() const { return m_folder; }
 
-  // Brings those files of the folder to disk, unless they are there.
+  // Brings those files of the folder to disk, unless they are there with the right hash.
   void download(const FileNames& names);
+  // The first bytes of a file, straight from the hub, until `is_enough` accepts them.
+  std::string read_start(const std::string& name, const std::function<bool(std::string_view)>& is_enough);
   // Points the cached revision at this commit. Call it last, so that a failed update keeps the old copy usable.
   void remember() const;
 

@@ -1,8 +1,11 @@
 #include "model/source/model_files.hpp"
 
-#include "model/convert/architecture.hpp"
+#include "model/convert/tensor_map.hpp"
+#include "model/hub/download.hpp"
 #include "model/hub/settings.hpp"
 #include "util/text.hpp"
+
+#include <algorithm>
 
 namespace armdyno {
 namespace {
@@ -49,12 +52,35 @@ ModelFiles::ModelFiles(const std::string& spec) : m_origin(spec) {
     return;
   }
   // The cheapest refusals come first.
+  JsonSection config;
   if (m_folder.has("config.json")) {
     fetch({"config.json"});
-    read_config(m_folder);
+    config = read_config(m_folder);
     fetch(settings_files(m_folder));
   }
   m_weights = weight_files(m_folder);
+  refuse_if_quantized(config);
+}
+
+// Merging an adapter leaves the base model's quantization_config beside 16-bit weights, so the tensors decide.
+void ModelFiles::refuse_if_quantized(const JsonSection& config) {
+  // The second key is MLX's.
+  const char* key = config.find("quantization_config") != nullptr ? "quantization_config" : "quantization";
+  if (config.find(key) == nullptr) {
+    return;
+  }
+  for (const std::string& name : m_weights) {
+    const fs::path path = m_folder.path / name;
+    const auto tensors = m_snapshot && !fs::exists(path)
+                             ? parse_safetensors_header(m_snapshot->read_start(name, holds_safetensors_header), name)
+                             : parse_safetensors_header(MappedFile(path).bytes(), path);
+    if (const auto packed = std::ranges::find_if(tensors, is_quantized_weight); packed != tensors.end()) {
+      throw InputError(fmt::format("{} is already quantized: its config.json has {} ({}), and {} is {}", m_folder.label,
+                                   key, config.section(key).text("quant_method").value_or("method not stated"),
+                                   packed->name, packed->dtype),
+                       "Give the unquantized model that it was made from; its model card names it as base_model.");
+    }
+  }
 }
 
 void ModelFiles::locate_here(const fs::path& path) {
@@ -102,10 +128,14 @@ void ModelFiles::fetch(const FileNames& names) {
 void ModelFiles::fetch_weights() {
   fetch(m_weights);
   for (const std::string& name : m_weights) {
-    if (!m_folder.has_on_disk({name})) {
-      const fs::path path = m_folder.path / name;
+    const fs::path path = m_folder.path / name;
+    if (!fs::exists(path)) {
       throw InputError(path.string() + (fs::is_symlink(path) ? " is a link to nothing" : " is missing"),
                        "Download or copy every part of the model, with `cp -L` if they are links.");
+    }
+    if (const auto blob = linked_blob(path); !m_snapshot && blob && !is_intact(*blob)) {
+      throw InputError(path.string() + " has changed since it was downloaded: its hash is not the hub's",
+                       "Give the model's hub id, and armdyno will fetch it again.");
     }
   }
   if (m_snapshot) {

@@ -19,11 +19,13 @@ public:
   // The weights, and for a checkpoint its settings files.
   std::vector<fs::path> paths() const;
 
+  // Weights of the hub's cache that no longer match their hash are fetched again or, given by path, refused.
   void fetch_weights();
 
 private:
   void locate_here(const fs::path& path);
   void locate_on_hub(const HubAddress& address);
+  void refuse_if_quantized(const JsonSection& config);
   void fetch(const FileNames& names);
 
   std::string m_name;

@@ -12,13 +12,12 @@ namespace armdyno {
 namespace {
 
 constexpr const char* k_index = "model.safetensors.index.json";
-constexpr std::string_view k_split_suffix_shape = "-00001-of-00002.gguf";
 
 FileNames files_ending(const ModelFolder& folder, std::string_view ending) {
   FileNames names;
   // macOS leaves a "._" twin of each file on foreign disks.
   std::ranges::copy_if(folder.files, std::back_inserter(names), [&](const std::string& name) {
-    return !name.starts_with("._") && lowercase(name).ends_with(ending);
+    return !fs::path(name).filename().string().starts_with("._") && lowercase(name).ends_with(ending);
   });
   return names;
 }
@@ -56,6 +55,9 @@ FileNames indexed_shards(const ModelFolder& folder) {
                        "If you trust it, load it in transformers and call save_pretrained() to get safetensors.");
     }
   }
+  for (const std::string& name : folder.files) {
+    refuse_piece(folder.path / name);
+  }
   throw InputError(folder.label + " has no weights: no .safetensors or .gguf file",
                    "Give the folder that holds config.json and model.safetensors.");
 }
@@ -64,25 +66,8 @@ bool is_utf8(const std::string& text) {
   return parse_json(json_line(text), "text") == text; // writing replaces what is not
 }
 
-// The number of parts that the name states, or 0.
-int part_count(std::string_view name) {
-  if (name.size() <= k_split_suffix_shape.size()) {
-    return 0;
-  }
-  const auto suffix = name.substr(name.size() - k_split_suffix_shape.size());
-  const bool fits = std::ranges::equal(suffix, k_split_suffix_shape, [](char letter, char shape) {
-    return shape >= '0' && shape <= '9' ? letter >= '0' && letter <= '9' : letter == shape;
-  });
-  return fits ? *parse_number<int>(split(split(suffix, '-')[3], '.')[0]) : 0;
-}
-
-std::string gguf_stem(const std::string& name) {
-  return part_count(name) > 0 ? name.substr(0, name.size() - k_split_suffix_shape.size())
-                              : fs::path(name).stem().string();
-}
-
-// Unquantized types as file names state them, the most wanted first.
-constexpr std::array<std::string_view, 5> k_float_types{"f16", "fp16", "bf16", "f32", "fp32"};
+// Unquantized types as file names state them, the most faithful first. F16 lacks the range of the others.
+constexpr std::array<std::string_view, 5> k_float_types{"f32", "fp32", "bf16", "f16", "fp16"};
 
 std::string stated_type(const std::string& stem) {
   return lowercase(stem.substr(stem.find_last_of("-._") + 1));
@@ -111,10 +96,15 @@ JsonSection ModelFolder::read_json(const std::string& name) const {
 
 ModelFolder list_folder(const fs::path& path) {
   ModelFolder folder{.path = path, .label = path};
-  for (const auto& entry : fs::directory_iterator(path)) {
-    // A dangling link counts, so that reading it names the real fault.
-    if (std::error_code dangling; entry.is_regular_file(dangling) || !entry.exists(dangling)) {
-      folder.files.insert(entry.path().filename());
+  for (const fs::path inside : {"", k_template_folder}) {
+    if (!inside.empty() && !fs::is_directory(path / inside)) {
+      continue;
+    }
+    for (const auto& entry : fs::directory_iterator(path / inside)) {
+      // A dangling link counts, so that reading it names the real fault.
+      if (std::error_code dangling; entry.is_regular_file(dangling) || !entry.exists(dangling)) {
+        folder.files.insert(inside / entry.path().filename());
+      }
     }
   }
   return folder;
@@ -124,6 +114,12 @@ bool is_contained_path(std::string_view name) {
   const auto is_plain = [](std::string_view part) { return !part.empty() && part != "." && part != ".."; };
   return std::ranges::all_of(split(name, '/'), is_plain) &&
          std::ranges::none_of(name, [](unsigned char letter) { return letter < ' ' || letter == '\\'; });
+}
+
+FileNames named_template_files(const ModelFolder& folder) {
+  FileNames names = files_ending(folder, ".jinja");
+  std::erase_if(names, [](const fs::path& name) { return name.parent_path() != k_template_folder; });
+  return names;
 }
 
 FileNames settings_files(const ModelFolder& folder) {
@@ -141,6 +137,7 @@ FileNames settings_files(const ModelFolder& folder) {
                   "tekken.json",
                   k_index};
   std::erase_if(names, [&](const std::string& name) { return !folder.has(name); });
+  std::ranges::copy(named_template_files(folder), std::back_inserter(names));
   return names;
 }
 
@@ -180,15 +177,6 @@ std::optional<std::string> choose_gguf(const ModelFolder& folder) {
                      "Give the path or URL of one of them or, better, the model that they were made from.");
   }
   return models[0];
-}
-
-FileNames gguf_parts(const std::string& name) {
-  const int count = part_count(name);
-  FileNames parts;
-  for (int part = 1; part <= count; ++part) {
-    parts.push_back(fmt::format("{}-{:05}-of-{:05}.gguf", gguf_stem(name), part, count));
-  }
-  return parts.empty() ? FileNames{name} : parts;
 }
 
 std::string gguf_model_name(const std::string& name) {

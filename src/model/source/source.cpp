@@ -1,30 +1,28 @@
 #include "model/source/source.hpp"
 
+#include "cache/result_cache.hpp"
 #include "model/convert/checkpoint.hpp"
 #include "model/convert/gguf_model.hpp"
 #include "model/source/model_files.hpp"
+#include "model/source/predictions.hpp"
 #include "util/hash.hpp"
+#include "util/json.hpp"
 #include "util/paths.hpp"
+#include "util/text.hpp"
 
 namespace armdyno {
 namespace {
 
-// Raise this whenever the same files would convert to other bytes.
-constexpr int k_conversion_version = 1;
+constexpr const char* k_not_finite_remedy = "Download it again, or use a checkpoint from before training diverged.";
 
-// The hub's cache names a large file by its SHA-256, which saves reading it.
-std::string content_hash(const fs::path& path) {
-  const fs::path target = fs::weakly_canonical(path);
-  const bool is_blob =
-      target.parent_path().filename() == "blobs" && is_hex(target.filename().string(), k_sha256_digits);
-  return is_blob ? target.filename().string() : file_sha256(path);
-}
+// Raise this whenever the same files would convert to other bytes.
+constexpr int k_conversion_version = 2;
 
 std::string conversion_key(const ModelFiles& files) {
   Hasher key;
   key.update(fmt::format("{} {}\n", k_conversion_version, files.name()));
   for (const fs::path& path : files.paths()) {
-    key.update(fmt::format("{} {}\n", content_hash(path), path.filename().string()));
+    key.update(fmt::format("{} {}\n", file_sha256(path), path.filename().string()));
   }
   return key.finish();
 }
@@ -38,19 +36,18 @@ bool is_whole_gguf(const fs::path& path) {
   }
 }
 
-// Sets the model's key and file, calling `make` unless the cache has that file.
-void find_or_make(SourceModel& model, const ModelFiles& files, const std::function<void(const fs::path&)>& make) {
-  model.key = conversion_key(files);
-  const fs::path folder = cache_dir() / "converted" / model.key;
-  model.gguf = folder / "model.gguf";
-  if (is_whole_gguf(model.gguf)) {
-    return;
+fs::path find_or_make(const ModelFiles& files, const std::function<void(const fs::path&)>& make) {
+  const fs::path folder = cache_dir() / "converted" / conversion_key(files);
+  fs::path gguf = folder / "model.gguf";
+  if (is_whole_gguf(gguf)) {
+    return gguf;
   }
-  const Fd lock = lock_file(folder.string() + ".lock", "the conversion of " + model.name);
-  if (!is_whole_gguf(model.gguf)) {
+  const Fd lock = lock_file(folder.string() + ".lock", "the conversion of " + files.name());
+  if (!is_whole_gguf(gguf)) {
     fs::remove_all(folder); // what a killed run left
-    make(model.gguf);
+    make(gguf);
   }
+  return gguf;
 }
 
 void refuse_to_overwrite_input(const ModelFiles& files, const fs::path& output) {
@@ -61,22 +58,14 @@ void refuse_to_overwrite_input(const ModelFiles& files, const fs::path& output) 
   }
 }
 
-} // namespace
-
-SourceModel prepare_model(const std::string& spec) {
-  ModelFiles files(spec);
-  SourceModel model{.name = files.name(), .origin = files.origin()};
+fs::path as_one_gguf(ModelFiles& files) {
   if (files.is_gguf()) {
     files.fetch_weights();
     const GgufModel given(files.paths());
-    model.quantized = given.is_quantized();
-    if (given.is_ready()) {
-      model.gguf = fs::absolute(files.paths()[0]);
-      model.key = content_hash(model.gguf);
-    } else {
-      find_or_make(model, files, [&](const fs::path& output) { given.rewrite(output, model.name); });
+    if (files.weights().size() == 1) {
+      return fs::absolute(files.paths()[0]);
     }
-    return model;
+    return find_or_make(files, [&](const fs::path& output) { given.rewrite({output}, files.name()); });
   }
   // Reading the tokenizer is worth it before a download, but would slow down a repeat.
   std::optional<CheckpointConverter> converter;
@@ -84,30 +73,103 @@ SourceModel prepare_model(const std::string& spec) {
     converter.emplace(files.folder());
   }
   files.fetch_weights();
-  find_or_make(model, files, [&](const fs::path& output) {
-    (converter ? *converter : converter.emplace(files.folder())).convert(files.weights(), model.name, output);
+  return find_or_make(files, [&](const fs::path& output) {
+    (converter ? *converter : converter.emplace(files.folder())).convert(files.weights(), files.name(), {output});
   });
-  return model;
 }
 
-SourceModel convert_model(const std::string& spec, const fs::path& output) {
+SourceModel describe(const ModelFiles& files, const fs::path& gguf, const std::string& key) {
+  const GgufInfo info = read_gguf_info(gguf);
+  return {.name = files.name(),
+          .origin = files.origin(),
+          .gguf = gguf,
+          .key = key,
+          .quantized = info.is_quantized(),
+          .type = info.weight_type(),
+          .trained_context = info.trained_context,
+          .inputs = files.paths()};
+}
+
+SourceModel prepare(ModelFiles files) {
+  const fs::path gguf = as_one_gguf(files);
+  return describe(files, gguf, file_sha256(gguf));
+}
+
+[[noreturn]] void refuse_not_finite(const std::string& origin, const std::string& type, const char* remedy) {
+  throw InputError(fmt::format("{} predicts NaN or infinity in llama.cpp, in {}", origin, type), remedy);
+}
+
+void refuse_broken_f16(const fs::path& unpublished, const std::string& origin) {
+  if (read_gguf_info(unpublished).weight_type() != "F16") {
+    return;
+  }
+  Predictions predictions{};
+  try {
+    predictions = try_predictions(unpublished);
+  } catch (const InputError& error) {
+    throw InputError(replace_all(error.what(), unpublished.string(), origin), error.remedy());
+  }
+  if (predictions == Predictions::not_finite) {
+    refuse_not_finite(origin, "F16", k_not_finite_remedy);
+  }
+  if (predictions == Predictions::finite_but_activations_pass_f16) {
+    throw InputError(
+        origin + " has activations beyond F16's 65,504, so in F16 it predicts NaN in any but a recent llama.cpp",
+        "Convert it with --type BF16.");
+  }
+}
+
+Predictions remembered_predictions(const SourceModel& model) {
+  return cached_result("predictions", model.key, [&] { return Json(try_predictions(model.gguf)); });
+}
+
+} // namespace
+
+SourceModel prepare_model(const std::string& spec) {
+  return prepare(ModelFiles(spec));
+}
+
+SourceModel prepare_model_for(const fs::path& output, const std::string& spec) {
+  ModelFiles files(spec);
+  refuse_to_overwrite_input(files, output);
+  return prepare(std::move(files));
+}
+
+SourceModel convert_model(const std::string& spec, const fs::path& output, Precision precision) {
   AtomicFile{output}; // NOLINT(bugprone-unused-raii): a bad output path fails now, not after the download
   ModelFiles files(spec);
   refuse_to_overwrite_input(files, output);
+  GgufOutput target{.path = output, .check = [&](const fs::path& file) { refuse_broken_f16(file, files.origin()); }};
+  if (precision != Precision::as_stored) {
+    target.type = precision == Precision::f16 ? GGML_TYPE_F16 : GGML_TYPE_BF16;
+  }
   if (files.is_gguf()) {
     files.fetch_weights();
     const GgufModel given(files.paths());
     if (given.is_quantized()) {
-      throw InputError(files.paths()[0].string() + " is already quantized, and F16 would not bring back what it lost",
+      throw InputError(files.paths()[0].string() +
+                           " is already quantized, and converting would not bring back what it lost",
                        "Give the model that it was made from. `armdyno tune` takes this file as it is.");
     }
-    given.rewrite(output, files.name());
+    given.rewrite(target, files.name());
   } else {
     const CheckpointConverter converter(files.folder());
     files.fetch_weights();
-    converter.convert(files.weights(), files.name(), output);
+    converter.convert(files.weights(), files.name(), target);
   }
-  return {.name = files.name(), .origin = files.origin(), .gguf = output};
+  return describe(files, output, "");
+}
+
+void require_working(const SourceModel& model) {
+  if (remembered_predictions(model) == Predictions::not_finite) {
+    refuse_not_finite(model.origin, model.type,
+                      model.quantized ? "Give the model that it was made from, and armdyno will make a file that works."
+                                      : k_not_finite_remedy);
+  }
+}
+
+bool overflows_f16(const SourceModel& model) {
+  return remembered_predictions(model) == Predictions::finite_but_activations_pass_f16;
 }
 
 void require_original(const SourceModel& model) {
