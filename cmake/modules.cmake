@@ -17,3 +17,21 @@ function(embed_file module symbol file)
     COMMAND "${CMAKE_COMMAND}" "-DINPUT=${file}" "-DOUTPUT=${source}" "-DSYMBOL=${symbol}" -P "${script}")
   target_sources(armdyno_${module} PRIVATE "${source}")
 endfunction()
+
+# embed_source_key(MODULE SYMBOL PATH...): like embed_file, but the text is a hash of these files and folders. Given
+# to a CacheKey, it retires the entries that earlier code made.
+function(embed_source_key module symbol)
+  set(files)
+  foreach(path IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH path NORMALIZE)
+    if(IS_DIRECTORY "${path}")
+      file(GLOB_RECURSE path CONFIGURE_DEPENDS "${path}/*")
+    endif()
+    list(APPEND files ${path})
+  endforeach()
+  set(key "${CMAKE_CURRENT_BINARY_DIR}/${symbol}.txt")
+  set(script "${PROJECT_SOURCE_DIR}/cmake/source_key.cmake")
+  add_custom_command(OUTPUT "${key}" DEPENDS ${files} "${script}" VERBATIM
+    COMMAND "${CMAKE_COMMAND}" "-DFILES=${files}" "-DOUTPUT=${key}" -P "${script}")
+  embed_file(${module} ${symbol} "${key}")
+endfunction()

@@ -1,1 +1,2 @@
-add_module(cache armdyno_util)
+find_library(xxhash xxhash REQUIRED)
+add_module(cache armdyno_util ${xxhash})

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "util/error.hpp"
+#include "util/json_fwd.hpp"
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 namespace armdyno {
 
@@ -23,21 +23,7 @@ struct Reply {
   std::optional<double> decode_tok_s;
 };
 
-// Builds a reply from the server's response, which is a stream of events or one JSON error.
-class ReplyParser {
-public:
-  // Takes the bytes in any pieces. Throws ContextFull, or SystemError for other errors and for nonsense.
-  void feed(std::string_view bytes);
-  // Once the response has ended.
-  void finish() { feed("\n"); }
-
-  const Reply& reply() const { return m_reply; }
-
-private:
-  void take_line(std::string_view line);
-
-  std::string m_pending;
-  Reply m_reply;
-};
+// Adds one event of the server's stream. Throws SystemError for nonsense.
+void add_event(const Json& event, Reply& reply);
 
 } // namespace armdyno

@@ -1,6 +1,6 @@
 #include "chat/target.hpp"
 
-#include "util/hash.hpp"
+#include "cache/file_hash.hpp"
 #include "util/paths.hpp"
 #include "util/text.hpp"
 

@@ -32,7 +32,7 @@ private:
   struct sigaction m_before{};
 };
 
-std::string figures(const ChatServer& server, const Reply& reply) {
+std::string figures(ChatServer& server, const Reply& reply) {
   std::vector<std::string> parts;
   if (reply.finish_reason.empty()) {
     parts.emplace_back("stopped");
@@ -46,7 +46,7 @@ std::string figures(const ChatServer& server, const Reply& reply) {
   if (reply.decode_tok_s) {
     parts.push_back(fmt::format("{:.1f} tok/s", *reply.decode_tok_s));
   }
-  if (const auto memory = server.memory_bytes()) {
+  if (const auto memory = server.llama().memory_bytes()) {
     parts.push_back(format_bytes(*memory));
   }
   if (reply.prompt_tokens > 0) {
@@ -94,7 +94,7 @@ void chat_in_terminal(ChatServer& server, const Printer& print) {
   Conversation conversation(server);
   while (true) {
     print("\n> ");
-    const auto message = read_typed_message([&] { server.check_alive(); });
+    const auto message = read_typed_message([&] { server.llama().check_alive(); });
     if (!message || message == "/exit") {
       print(message ? "" : "\n");
       return;

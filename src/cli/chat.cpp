@@ -88,9 +88,9 @@ void answer_piped_prompt(const ChatTarget& target, const ChatOptions& options) {
   const auto keep_serving = [&] {
     if (!server) {
       server.emplace(target, Lifetime::attached, options.port);
-      note(directions(*server, *server->url() + "/"));
+      note(directions(*server, server->url().value_or("") + "/"));
     }
-    server->check_alive();
+    server->llama().check_alive();
   };
   const auto prompt = read_piped_prompt(keep_serving);
   keep_serving();
@@ -107,7 +107,7 @@ void answer_piped_prompt(const ChatTarget& target, const ChatOptions& options) {
                    {"generated_tokens", reply.generated_tokens},
                    {"first_token_ms", reply.first_token_ms},
                    {"decode_tok_s", reply.decode_tok_s},
-                   {"memory_bytes", server->memory_bytes()}});
+                   {"memory_bytes", server->llama().memory_bytes()}});
   print_json(document);
 }
 
@@ -121,7 +121,7 @@ ExitCode serve(ChatTarget target, const ChatOptions& options) {
     }
     note("Serving until Ctrl-C.");
     while (true) {
-      server.check_alive();
+      server.llama().check_alive();
       interruptible_sleep(Seconds(0.2));
     }
   } catch (const Interrupted&) {

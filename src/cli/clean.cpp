@@ -1,22 +1,16 @@
 #include "cli/commands.hpp"
 
+#include "cache/folder.hpp"
 #include "device/stored.hpp"
 #include "device/transport/adb.hpp"
-#include "util/cache_lock.hpp"
 #include "util/json.hpp"
 #include "util/paths.hpp"
-#include "util/text.hpp"
 #include "util/units.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace armdyno::cli {
 namespace {
-
-// ARMDYNO_CACHE may name a folder that holds other things. Ours are in these folders, and named after a hash.
-constexpr std::array k_cache_folders{"converted", "stock",  "calibration", "calibrated", "quality",
-                                     "kernels",   "hashes", "locks",       "chat-keys"};
 
 struct Options {
   std::optional<std::string> device;
@@ -39,69 +33,16 @@ struct Place {
   }
 };
 
-bool named_after_a_hash(const std::string& name) {
-  const auto hash_sized = [](std::string_view part) {
-    return part.size() >= 16 && part.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-  };
-  return std::ranges::any_of(split(std::string_view(name).substr(0, name.find('.')), '-'), hash_sized);
-}
-
-std::vector<fs::path> our_entries(const fs::path& cache) {
-  std::vector<fs::path> entries;
-  for (const char* kind : k_cache_folders) {
-    if (!fs::is_directory(cache / kind)) {
-      continue;
-    }
-    for (const auto& entry : fs::directory_iterator(cache / kind)) {
-      if (named_after_a_hash(entry.path().filename())) {
-        entries.push_back(entry.path());
-      }
-    }
+void clean_this_machine(Place& place, Removal removal) {
+  place.bytes_by_kind = cache_bytes_by_kind();
+  if (removal == Removal::remove) {
+    claim_cache();
   }
-  return entries;
-}
-
-// Links count for nothing, as what they point to is never removed.
-uint64_t bytes_in(const fs::directory_entry& entry) {
-  std::error_code gone;
-  uint64_t bytes = 0;
-  if (fs::is_directory(entry.symlink_status(gone))) {
-    for (const auto& inner : fs::directory_iterator(entry, gone)) {
-      bytes += bytes_in(inner);
-    }
-  } else if (fs::is_regular_file(entry.symlink_status(gone))) {
-    bytes = entry.file_size(gone);
+  if (const uint64_t bytes = clean_work_dir(local_device(), removal); bytes > 0) {
+    place.bytes_by_kind["files"] = bytes;
   }
-  return gone ? 0 : bytes;
-}
-
-bool is_held_lock(const fs::path& entry) {
-  return (entry.extension() == ".lock" || entry.parent_path().filename() == "locks") && fs::is_regular_file(entry) &&
-         !try_lock_file(entry);
-}
-
-void clean_cache(Place& place, Removal removal) {
-  const auto cache = cache_dir();
-  if (!fs::exists(cache)) {
-    return;
-  }
-  const bool claimed = removal == Removal::remove && try_claim_cache(cache);
-  const auto entries = our_entries(cache);
-  for (const auto& entry : entries) {
-    place.bytes_by_kind[entry.parent_path().filename()] += bytes_in(fs::directory_entry(entry));
-  }
-  if (removal == Removal::only_count) {
-    return;
-  }
-  if (!claimed || std::ranges::any_of(entries, is_held_lock)) {
-    throw SystemError("another armdyno run is using " + cache.string(), "Let it finish, then clean again.");
-  }
-  clean_work_dir(local_device(), removal);
-  for (const auto& entry : entries) {
-    fs::remove_all(entry);
-    if (!fs::is_symlink(entry.parent_path()) && fs::is_empty(entry.parent_path())) {
-      fs::remove(entry.parent_path());
-    }
+  if (removal == Removal::remove) {
+    empty_cache();
   }
 }
 
@@ -132,7 +73,7 @@ std::vector<Place> clean_places(const Options& options) {
   }
   if (options.device.value_or("local") == "local") {
     places.push_back(attempt({"local", fmt::format("This machine ({})", cache_dir().string())},
-                             [&](Place& place) { clean_cache(place, removal); }));
+                             [&](Place& place) { clean_this_machine(place, removal); }));
   }
   return places;
 }

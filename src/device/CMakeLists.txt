@@ -1,1 +1,4 @@
-add_module(device armdyno_cache)
+find_package(CURL REQUIRED)
+add_module(device armdyno_cache CURL::libcurl)
+embed_file(device k_builds "${PROJECT_SOURCE_DIR}/engine/builds.json")
+embed_file(device k_server_supervisor server/supervise.sh)

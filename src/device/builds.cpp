@@ -1,20 +1,32 @@
 #include "device/builds.hpp"
 
 #include "util/error.hpp"
+#include "util/json.hpp"
 #include "util/paths.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>
 
 namespace armdyno {
+
+namespace assets {
+extern const std::string_view k_builds;
+}
+
 namespace {
 
-Build arm_build(std::string name, std::vector<std::string> features, std::string base, const std::string& march) {
-  return {.name = std::move(name),
-          .arch = "arm64",
-          .features = std::move(features),
-          .base = std::move(base),
-          .cmake_options = {"GGML_NATIVE=OFF", "GGML_OPENMP=OFF", "GGML_CPU_ARM_ARCH=" + march}};
+std::vector<std::string> cmake_options(const Json& definition) {
+  std::vector<std::string> options{"GGML_NATIVE=OFF", "GGML_OPENMP=OFF"};
+  if (definition.contains("march")) {
+    options.push_back("GGML_CPU_ARM_ARCH=" + definition["march"].get<std::string>());
+    return options;
+  }
+  // A plain build has to turn off what ggml turns on unless told otherwise.
+  const std::string names = definition.value("ggml_options", "SSE42 AVX F16C FMA AVX2 BMI2");
+  for (const auto name : words(names)) {
+    options.push_back(fmt::format("GGML_{}={}", name, definition.contains("ggml_options") ? "ON" : "OFF"));
+  }
+  return options;
 }
 
 Build with_kleidiai(Build build) {
@@ -25,33 +37,19 @@ Build with_kleidiai(Build build) {
   return build;
 }
 
-Build x86_build(std::string name, std::vector<std::string> features, std::string base) {
-  Build build{.name = std::move(name),
-              .arch = "x86_64",
-              .features = std::move(features),
-              .base = std::move(base),
-              .cmake_options = {"GGML_NATIVE=OFF", "GGML_OPENMP=OFF"}};
-  // ggml turns these on unless told otherwise.
-  for (const char* option : {"SSE42", "AVX", "F16C", "FMA", "AVX2", "BMI2"}) {
-    build.cmake_options.push_back(fmt::format("GGML_{}={}", option, build.features.empty() ? "OFF" : "ON"));
-  }
-  if (std::ranges::count(build.features, "avx512") > 0) {
-    build.cmake_options.insert(build.cmake_options.end(), {"GGML_AVX512=ON", "GGML_AVX512_VNNI=ON"});
-  }
-  return build;
-}
-
 std::vector<Build> define_builds() {
-  const auto dotprod = arm_build("arm64-dotprod", {"dotprod", "fp16"}, "arm64-plain", "armv8.2-a+dotprod+fp16");
-  const auto i8mm = arm_build("arm64-i8mm", {"dotprod", "fp16", "i8mm"}, dotprod.name, "armv8.2-a+dotprod+fp16+i8mm");
-  return {arm_build("arm64-plain", {}, "", "armv8-a"),
-          dotprod,
-          with_kleidiai(dotprod),
-          i8mm,
-          with_kleidiai(i8mm),
-          x86_build("x86-plain", {}, ""),
-          x86_build("x86-avx2", {"avx2"}, "x86-plain"),
-          x86_build("x86-avx512", {"avx2", "avx512"}, "x86-avx2")};
+  std::vector<Build> builds;
+  for (const Json& definition : parse_json(assets::k_builds, "builds.json")) {
+    builds.push_back({.name = definition.at("name"),
+                      .arch = definition.at("arch"),
+                      .features = definition.value("features", std::vector<std::string>()),
+                      .base = definition.value("base", ""),
+                      .cmake_options = cmake_options(definition)});
+    if (definition.value("also_with_kleidiai", false)) {
+      builds.push_back(with_kleidiai(builds.back()));
+    }
+  }
+  return builds;
 }
 
 } // namespace

@@ -8,8 +8,7 @@
 
 namespace armdyno {
 
-// One compiled variant of stock llama.cpp: arm64-plain, arm64-dotprod, arm64-dotprod-kleidiai, arm64-i8mm,
-// arm64-i8mm-kleidiai, x86-plain, x86-avx2 or x86-avx512.
+// One compiled variant of stock llama.cpp, as engine/builds.json lists them.
 struct Build {
   std::string name;
   std::string arch;

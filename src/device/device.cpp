@@ -15,9 +15,9 @@
 namespace armdyno {
 namespace {
 
-Device open_device(std::shared_ptr<Transport> transport, const std::string& work_dir) {
+Device open_device(std::shared_ptr<Transport> transport) {
   Device device{.transport = std::move(transport)};
-  device.survey = take_survey(*device.transport, work_dir);
+  device.survey = take_survey(*device.transport, device.transport->work_dir_path());
   device.facts = parse_facts(device.survey);
   device.facts.serial = device.transport->serial();
   if (device.facts.clusters.empty()) {
@@ -39,7 +39,7 @@ Attachment attach(const AdbEntry& entry, const std::vector<AdbEntry>& all) {
     attachment.serial = "transport-" + entry.transport_id;
   }
   try {
-    attachment.device = open_device(std::make_shared<AdbTransport>(attachment.serial, transport_id), k_phone_work_dir);
+    attachment.device = open_device(std::make_shared<AdbTransport>(attachment.serial, transport_id));
   } catch (const SystemError& error) {
     attachment.problem = error;
   }
@@ -95,7 +95,7 @@ bool same_device(const Device& a, const Device& b) {
 } // namespace
 
 Device local_device() {
-  return open_device(std::make_shared<LocalTransport>(), local_work_dir());
+  return open_device(std::make_shared<LocalTransport>());
 }
 
 std::vector<Attachment> list_attachments(const std::optional<std::string>& serial) {

@@ -7,7 +7,8 @@
 namespace armdyno {
 
 // Sole use of a device for measuring. Construction waits for any other armdyno run on it, from any computer, and
-// keeps a phone awake. Every change is put back when the lease ends, or failing that on the next connection.
+// asks a phone to stay awake, with a note if it will not: DeviceState::awake is what counts. Every change is put
+// back when the lease ends, or failing that on the next connection.
 class DeviceLease {
 public:
   explicit DeviceLease(Device device);

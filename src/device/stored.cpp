@@ -1,8 +1,6 @@
 #include "device/stored.hpp"
 
 #include "device/lease.hpp"
-#include "device/transport/adb_transport.hpp"
-#include "device/transport/local_transport.hpp"
 #include "util/text.hpp"
 
 namespace armdyno {
@@ -10,8 +8,7 @@ namespace armdyno {
 uint64_t clean_work_dir(const Device& device, Removal removal) {
   constexpr int in_use = 75;
   const auto& serial = device.facts.serial;
-  // Not Transport::work_dir(), which would make it.
-  const std::string folder = serial == "local" ? local_work_dir().string() : k_phone_work_dir;
+  const std::string folder = device.transport->work_dir_path();
   auto script = fmt::format("[ -d {0} ] || exit 0; du -sk {0}", shell_quote(folder));
   if (removal == Removal::remove) {
     script +=

@@ -1,12 +1,12 @@
 #include "util/file.hpp"
 
 #include "util/error.hpp"
+#include "util/hash.hpp"
 #include "util/interrupt.hpp"
 #include "util/progress.hpp"
 #include "util/units.hpp"
 
 #include <array>
-#include <atomic>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -14,6 +14,33 @@
 #include <unistd.h>
 
 namespace armdyno {
+namespace {
+
+// A scratch folder's name vouches for itself, so that nothing of the user's is taken for one.
+std::string scratch_name(const std::string& token) {
+  return fmt::format("{}{}.partial", token, sha256("armdyno scratch " + token).substr(0, 8));
+}
+
+constexpr size_t k_scratch_token_digits = 8;
+
+Fd lock_folder(const fs::path& folder, int flags) {
+  Fd fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  return flock(fd.get(), LOCK_EX | flags) == 0 ? std::move(fd) : Fd();
+}
+
+void remove_dead_scratch(const fs::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.ends_with(".partial") && name == scratch_name(name.substr(0, k_scratch_token_digits))) {
+      if (const Fd unused = lock_folder(entry, LOCK_NB)) {
+        fs::remove_all(entry, ignored);
+      }
+    }
+  }
+}
+
+} // namespace
 
 Fd::~Fd() {
   if (m_fd >= 0) {
@@ -47,6 +74,30 @@ void make_directories(const fs::path& path) {
   }
 }
 
+void remove_all_but(const fs::path& kept) {
+  for (const auto& entry : fs::directory_iterator(kept.parent_path())) {
+    if (entry.path() != kept) {
+      fs::remove_all(entry);
+    }
+  }
+}
+
+void refuse_input_as_output(const fs::path& output, const std::vector<fs::path>& inputs, std::string_view option) {
+  // A step at a time, since in new/../model.gguf the folder that does not exist yet would be made.
+  std::error_code missing;
+  fs::path written;
+  for (const auto& step : fs::absolute(output, missing)) {
+    written = fs::weakly_canonical(written / step, missing);
+  }
+  for (const auto& input : inputs) {
+    if (fs::equivalent(input, written, missing)) {
+      throw InputError(
+          fmt::format("writing {} would replace the command's own input, {}", output.string(), input.string()),
+          fmt::format("Give {} another name.", option));
+    }
+  }
+}
+
 std::string read_file(const fs::path& path, uint64_t max_bytes) {
   const Fd fd = open_file(path, O_RDONLY);
   std::string bytes;
@@ -77,17 +128,28 @@ void copy_file_atomically(const fs::path& from, const fs::path& to) {
 }
 
 AtomicFile::AtomicFile(fs::path path) : m_path(std::move(path)) {
-  static std::atomic<int> counter;
   if (fs::exists(m_path) && !fs::is_regular_file(m_path)) {
     throw InputError(m_path.string() + " exists and is not a regular file", "Give the name of a file to write.");
   }
   make_directories(m_path.parent_path());
-  m_temporary = fmt::format("{}.{}-{}.partial", m_path.string(), getpid(), counter++);
+  const fs::path folder = m_path.has_parent_path() ? m_path.parent_path() : ".";
+  remove_dead_scratch(folder);
+  fs::path scratch;
+  // Until it is locked, another writer may take it for a dead one.
+  while (!fs::exists(scratch)) {
+    scratch = folder / scratch_name(random_hex(k_scratch_token_digits / 2));
+    if (mkdir(scratch.c_str(), 0777) != 0) {
+      throw_errno("write " + m_path.string());
+    }
+    m_scratch_lock = lock_folder(scratch, 0);
+  }
+  m_temporary = scratch / "file.partial";
   m_fd = open_file(m_temporary, O_RDWR | O_CREAT | O_TRUNC);
 }
 
 AtomicFile::~AtomicFile() {
-  unlink(m_temporary.c_str());
+  std::error_code ignored;
+  fs::remove_all(m_temporary.parent_path(), ignored);
 }
 
 void AtomicFile::write(std::string_view bytes) {
@@ -124,7 +186,7 @@ MappedFile::~MappedFile() {
 
 std::optional<Fd> try_lock_file(const fs::path& path) {
   make_directories(path.parent_path());
-  Fd fd = open_file(path, O_RDWR | O_CREAT);
+  Fd fd = open_file(path, fs::is_directory(path) ? O_RDONLY : O_RDWR | O_CREAT);
   if (flock(fd.get(), LOCK_EX | LOCK_NB) == 0) {
     return fd;
   }

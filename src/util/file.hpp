@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace armdyno {
 
@@ -34,6 +35,11 @@ private:
 Fd open_file(const fs::path& path, int flags);
 void write_all(const Fd& fd, std::string_view bytes, const fs::path& name);
 void make_directories(const fs::path& path);
+// Empties the folder that holds `kept`, apart from that.
+void remove_all_but(const fs::path& kept);
+
+// Throws InputError, naming `option`, if writing `output` would replace one of `inputs`, by any link or spelling.
+void refuse_input_as_output(const fs::path& output, const std::vector<fs::path>& inputs, std::string_view option);
 
 constexpr uint64_t k_max_text_file_bytes = 256U << 20U;
 std::string read_file(const fs::path& path, uint64_t max_bytes = k_max_text_file_bytes);
@@ -44,14 +50,17 @@ void write_file(const fs::path& path, std::string_view bytes);
 // Replaces `to` in one step with a copy.
 void copy_file_atomically(const fs::path& from, const fs::path& to);
 
-// Written under a temporary name beside `path`, whose folder is created. Only commit() publishes.
+// Written in a locked scratch folder beside `path`, whose own folder is created. Only commit() publishes. Opening
+// one removes the scratch folders that killed writers left there.
 class AtomicFile {
 public:
   explicit AtomicFile(fs::path path);
   ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
 
   void write(std::string_view bytes);
-  // For writers that want a path or a descriptor of their own.
+  // For writers that want a path or a descriptor of their own. They may keep other files beside it.
   const fs::path& temporary_path() const { return m_temporary; }
   const Fd& fd() const { return m_fd; }
   void commit();
@@ -59,6 +68,7 @@ public:
 private:
   fs::path m_path;
   fs::path m_temporary;
+  Fd m_scratch_lock;
   Fd m_fd;
 };
 
@@ -75,7 +85,8 @@ private:
   std::string_view m_bytes;
 };
 
-// An exclusive flock, held until the result is destroyed or the process dies. Empty if another holds it.
+// An exclusive flock on a folder, or on a file that is made if need be. It is held until the result is destroyed or
+// the process dies. Empty if another holds it.
 std::optional<Fd> try_lock_file(const fs::path& path);
 // Waits for it, saying once on standard error that it waits for `what`.
 Fd lock_file(const fs::path& path, std::string_view what);

@@ -1,15 +1,11 @@
 #include "util/hash.hpp"
 
 #include "util/error.hpp"
-#include "util/file.hpp"
-#include "util/paths.hpp"
-#include "util/progress.hpp"
 
 #include <fmt/format.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 
-#include <sys/stat.h>
 #include <vector>
 
 namespace armdyno {
@@ -17,19 +13,6 @@ namespace {
 
 std::string hex(const std::vector<unsigned char>& bytes) {
   return fmt::format("{:02x}", fmt::join(bytes, ""));
-}
-
-std::string hash_contents(const fs::path& path) {
-  constexpr size_t step = 16U << 20U;
-  const MappedFile file(path);
-  Progress progress("Hashing " + path.filename().string(), static_cast<double>(file.bytes().size()));
-  Hasher hasher;
-  for (size_t offset = 0; offset < file.bytes().size(); offset += step) {
-    check_interrupt();
-    hasher.update(file.bytes().substr(offset, step));
-    progress.advance(step);
-  }
-  return hasher.finish();
 }
 
 } // namespace
@@ -51,27 +34,6 @@ std::string Hasher::finish() {
 
 std::string sha256(std::string_view bytes) {
   return Hasher().update(bytes).finish();
-}
-
-std::string file_sha256(const fs::path& path) {
-  constexpr off_t worth_remembering = 4 << 20;
-  constexpr size_t digest_length = 64;
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) {
-    throw_errno("read " + path.string());
-  }
-  if (status.st_size < worth_remembering) {
-    return hash_contents(path);
-  }
-  const auto identity = fmt::format("{} {} {} {} {}", status.st_dev, status.st_ino, status.st_size, status.st_ctime,
-                                    fs::last_write_time(path).time_since_epoch().count());
-  const auto memo = cache_dir() / "hashes" / sha256(identity);
-  if (fs::exists(memo) && fs::file_size(memo) == digest_length) {
-    return read_file(memo);
-  }
-  auto digest = hash_contents(path);
-  write_file(memo, digest);
-  return digest;
 }
 
 std::string random_hex(size_t bytes) {

@@ -24,7 +24,7 @@ private:
 
 std::string sha256(std::string_view bytes);
 
-// Remembered in the cache by the file's identity, size and change time, so asking again costs nothing.
+// Moved to cache/file_hash.hpp.
 std::string file_sha256(const std::filesystem::path& path);
 
 // `bytes` bytes from the system's secure generator, as hex.

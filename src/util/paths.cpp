@@ -1,6 +1,5 @@
 #include "util/paths.hpp"
 
-#include "util/cache_lock.hpp"
 #include "util/error.hpp"
 
 #include <boost/dll/runtime_symbol_info.hpp>
@@ -22,13 +21,6 @@ std::filesystem::path user_cache_dir() {
     return std::filesystem::absolute(*home) / ".cache";
   }
   throw InputError("neither HOME nor XDG_CACHE_HOME is set", "Set one of them to a folder that you can write to.");
-}
-
-std::filesystem::path cache_dir() {
-  const auto chosen = environment("ARMDYNO_CACHE");
-  auto cache = chosen ? std::filesystem::absolute(*chosen) : user_cache_dir() / "armdyno";
-  share_cache(cache);
-  return cache;
 }
 
 std::filesystem::path engine_dir() {

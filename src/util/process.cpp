@@ -43,11 +43,12 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-std::vector<std::string> environment_with(std::vector<std::string> extra) {
+std::vector<std::string> environment_with(std::vector<std::string> extra, Inherit inherit) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view inherited = *entry;
     const auto name = inherited.substr(0, inherited.find('=') + 1);
-    if (std::ranges::none_of(extra, [&](auto& given) { return given.starts_with(name); })) {
+    const bool wanted = inherit == Inherit::everything || name == "PATH=" || name == "HOME=" || name == "TMPDIR=";
+    if (wanted && std::ranges::none_of(extra, [&](auto& given) { return given.starts_with(name); })) {
       extra.emplace_back(inherited);
     }
   }
@@ -66,7 +67,8 @@ void drain(Fd& fd, std::string& into) {
 
 } // namespace
 
-Process::Process(const std::vector<std::string>& argv, const std::vector<std::string>& extra_environment) {
+Process::Process(const std::vector<std::string>& argv, const std::vector<std::string>& extra_environment,
+                 Inherit inherit) {
   // Another thread's child must not inherit a pipe before it is marked close-on-exec.
   static std::mutex spawning;
   const std::scoped_lock lock(spawning);
@@ -82,7 +84,7 @@ Process::Process(const std::vector<std::string>& argv, const std::vector<std::st
   sigfillset(&restored);
   posix_spawnattr_setsigdefault(&attributes, &restored);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
-  const auto variables = environment_with(extra_environment);
+  const auto variables = environment_with(extra_environment, inherit);
   const int failure = posix_spawnp(&m_pid, argv.at(0).c_str(), &actions, &attributes, c_strings(argv).data(),
                                    c_strings(variables).data());
   posix_spawn_file_actions_destroy(&actions);

@@ -17,12 +17,16 @@ struct CommandResult {
   bool timed_out = false;
 };
 
+// What a child gets of our environment. The basics are PATH, HOME and TMPDIR: no secret, and no setting of llama.cpp's.
+enum class Inherit { everything, basics };
+
 // A child with pipes on its three streams. It has its own process group, so Ctrl-C reaches only us and we
 // decide how it ends. Every wait checks for interrupts. The destructor calls stop().
 class Process {
 public:
   // Searches PATH; throws SystemError if it cannot start. `extra_environment` holds NAME=value entries.
-  explicit Process(const std::vector<std::string>& argv, const std::vector<std::string>& extra_environment = {});
+  explicit Process(const std::vector<std::string>& argv, const std::vector<std::string>& extra_environment = {},
+                   Inherit inherit = Inherit::everything);
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
@@ -33,7 +37,6 @@ public:
   // The next line of standard output, without its newline. Empty on time-out, or once output_ended().
   std::optional<std::string> read_line(Seconds timeout);
   bool output_ended() const { return !m_out; }
-  const std::string& error_output() const { return m_result.err; }
 
   // Ends its input, and waits for it to exit. On time-out, kills its group. `out` is what read_line left.
   CommandResult finish(Seconds timeout);

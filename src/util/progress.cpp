@@ -6,13 +6,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdio>
+#include <thread>
 #include <unistd.h>
+#include <utility>
+#include <vector>
 
 namespace armdyno {
 namespace {
 
 constexpr int k_bar_width = 20;
+constexpr Seconds k_redraw_interval{0.2};
+constexpr Seconds k_line_interval{10};
 
 bool on_terminal() {
   static const bool terminal = isatty(STDERR_FILENO) != 0;
@@ -30,43 +36,101 @@ void note(std::string_view message) {
   put(message, "\n");
 }
 
-Progress::Progress(std::string label, double total, double already_done)
-    : m_label(std::move(label)), m_total(total), m_first(already_done), m_done(already_done) {}
-
-Progress::~Progress() {
-  if (m_shown) {
-    const char* outcome = std::uncaught_exceptions() > 0 ? "stopped after" : "done in";
-    note(fmt::format("{}: {} {}", m_label, outcome, format_duration(m_clock.elapsed())));
+std::optional<Seconds> time_left(const Pace& pace) {
+  constexpr double longest_extrapolation = 50;
+  if (pace.advances == 0 || pace.to_do > longest_extrapolation * pace.done) {
+    return std::nullopt;
   }
+  const Seconds idle = pace.now - pace.last_advance;
+  const Seconds left = pace.last_advance * pace.to_do / pace.done - idle;
+  const bool stalled = idle > std::max(Seconds(10), 3 * pace.last_advance / pace.advances);
+  return stalled || !(left >= Seconds(0.5)) ? std::nullopt : std::optional(left);
 }
 
+class Progress::Display {
+public:
+  Display(std::string label, double total, double done)
+      : m_label(std::move(label)), m_total(total), m_first(done), m_done(done) {
+    const std::scoped_lock lock(mutex);
+    m_ticker = std::thread([this] { tick(); });
+    open.push_back(this);
+  }
+
+  ~Display() {
+    {
+      const std::scoped_lock lock(mutex);
+      std::erase(open, this);
+    }
+    m_closed.notify_one();
+    m_ticker.join();
+    if (m_shown) {
+      const char* outcome = std::uncaught_exceptions() > 0 ? "stopped after" : "done in";
+      note(fmt::format("{}: {} {}", m_label, outcome, format_duration(m_clock.elapsed())));
+    }
+  }
+
+  template <typename Change> void move(Change change) {
+    const std::scoped_lock lock(mutex);
+    if (const double done = change(m_done); std::exchange(m_done, done) < done) {
+      ++m_advances;
+      m_last_advance = m_clock.elapsed();
+    }
+  }
+
+private:
+  void tick() {
+    std::unique_lock lock(mutex);
+    const auto closed = [&] { return std::ranges::count(open, this) == 0; };
+    for (Seconds pause{1}; !m_closed.wait_for(lock, pause, closed);) {
+      // A terminal has one line, for the innermost step.
+      const bool due = on_terminal() ? open.back() == this : m_advances > 0;
+      if (due) {
+        show();
+      }
+      pause = due && !on_terminal() ? k_line_interval : k_redraw_interval;
+    }
+  }
+
+  void show() {
+    m_shown = true;
+    const Seconds now = m_clock.elapsed();
+    const auto left = time_left({m_done - m_first, m_total - m_done, m_advances, m_last_advance, now});
+    const double share = m_total > 0 ? std::clamp(m_done / m_total, 0.0, 1.0) : 0;
+    const auto state = fmt::format("{}%, {} {}", static_cast<int>(100 * share), format_duration(left.value_or(now)),
+                                   left ? "left" : "so far");
+    if (on_terminal()) {
+      put(fmt::format("{} [{:<{}}] {}", m_label, std::string(share * k_bar_width, '#'), k_bar_width, state), "");
+    } else {
+      note(m_label + ": " + state);
+    }
+  }
+
+  static inline std::mutex mutex;
+  static inline std::vector<const Display*> open;
+
+  std::string m_label;
+  double m_total;
+  double m_first;
+  double m_done;
+  int m_advances = 0;
+  Seconds m_last_advance{0};
+  Stopwatch m_clock;
+  bool m_shown = false;
+  std::condition_variable m_closed;
+  std::thread m_ticker;
+};
+
+Progress::Progress(std::string label, double total, double already_done)
+    : m_display(std::make_unique<Display>(std::move(label), total, already_done)) {}
+
+Progress::~Progress() = default;
+
 void Progress::advance(double amount) {
-  const std::scoped_lock lock(m_mutex);
-  m_done += amount;
-  show();
+  m_display->move([&](double done) { return done + amount; });
 }
 
 void Progress::set(double done) {
-  const std::scoped_lock lock(m_mutex);
-  m_done = done;
-  show();
-}
-
-void Progress::show() {
-  const Seconds elapsed = m_clock.elapsed();
-  if (elapsed < m_next_show || m_total <= 0 || m_done <= m_first) {
-    return;
-  }
-  m_shown = true;
-  m_next_show = elapsed + Seconds(on_terminal() ? 0.1 : 10);
-  const double share = std::min(m_done / m_total, 1.0);
-  const Seconds left = elapsed * std::max(m_total - m_done, 0.0) / (m_done - m_first);
-  const auto state = fmt::format("{:.0f}%, {} left", 100 * share, format_duration(left));
-  if (on_terminal()) {
-    put(fmt::format("{} [{:<{}}] {}", m_label, std::string(share * k_bar_width, '#'), k_bar_width, state), "");
-  } else {
-    note(m_label + ": " + state);
-  }
+  m_display->move([&](double /*before*/) { return done; });
 }
 
 } // namespace armdyno

@@ -2,7 +2,9 @@
 
 #include "util/interrupt.hpp"
 
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,8 +13,20 @@ namespace armdyno {
 // One line on standard error. Safe from any thread.
 void note(std::string_view message);
 
-// Shows a step's progress and time left on standard error once it has run for a second: a bar on a
-// terminal, otherwise a line now and then. Safe from any thread. Does not check for interrupts.
+// How far a step has come since it began or resumed.
+struct Pace {
+  double done = 0;
+  double to_do = 0;
+  int advances = 0;
+  Seconds last_advance{0};
+  Seconds now{0};
+};
+
+// Empty while too little is done to tell, and once the step has stalled or overrun the estimate.
+std::optional<Seconds> time_left(const Pace& pace);
+
+// Shows a step's progress and time left on standard error once it has run for a second: a bar on a terminal,
+// otherwise a line now and then. It keeps itself up to date. Safe from any thread. Does not check for interrupts.
 class Progress {
 public:
   Progress(std::string label, double total, double already_done = 0);
@@ -22,16 +36,8 @@ public:
   void set(double done);
 
 private:
-  void show();
-
-  std::mutex m_mutex;
-  std::string m_label;
-  double m_total;
-  double m_first;
-  double m_done;
-  Stopwatch m_clock;
-  Seconds m_next_show{1};
-  bool m_shown = false;
+  class Display;
+  std::unique_ptr<Display> m_display;
 };
 
 } // namespace armdyno

@@ -66,4 +66,10 @@ double parse_share(std::string_view text, std::string_view option) {
   return parse_amount(text, units, 1, option, "10% or 0.1");
 }
 
+void check_max_kl(double max_kl) {
+  if (!std::isfinite(max_kl) || max_kl <= 0) {
+    throw InputError(fmt::format("--max-kl must be a number above 0, not {}", max_kl), "Try --max-kl 0.05.");
+  }
+}
+
 } // namespace armdyno

@@ -18,4 +18,7 @@ uint64_t parse_size(std::string_view text, std::string_view option);    // 800M,
 Seconds parse_duration(std::string_view text, std::string_view option); // 90s, 15m, 1.5h
 double parse_share(std::string_view text, std::string_view option);     // 10% or 0.1, both giving 0.1
 
+// Throws InputError unless `max_kl` can be the value of --max-kl.
+void check_max_kl(double max_kl);
+
 } // namespace armdyno

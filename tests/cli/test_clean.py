@@ -1,15 +1,20 @@
 import fcntl
 import os
-import re
 
 import pytest
 
 from support.phone import virtual_phone, wait_until
-from support.project import ROOT, armdyno
+from support.project import armdyno
+from support.tiny_models import tiny_gguf
 
 KEY = "0123456789abcdef" * 2
-OURS = {f"stock/{KEY}-q4_0.gguf": 1000, f"stock/{KEY}-q4_0.lock": 0, f"converted/{KEY}/model.gguf": 2000}
-THEIRS = ["notes.txt", f"{KEY}.gguf", "stock/prices.csv", "converted/mine/model.gguf", f"hub/models--a--b/blobs/{KEY}"]
+OURS = {
+    f"stock/{KEY}/.armdyno-stock-{KEY}": 0,
+    f"stock/{KEY}/model.gguf": 1000,
+    f"converted/{KEY}/.armdyno-converted-{KEY}": 0,
+    f"converted/{KEY}/model.gguf": 2000,
+}
+THEIRS = ["notes.txt", f"{KEY}.gguf", "converted/20240101123045123.gguf", f"converted/{KEY[::-1]}/model.gguf"]
 PUT_ON_PHONE = "mkdir -p armdyno/files && head -c 1000000 /dev/zero >armdyno/files/model && echo >theirs"
 
 
@@ -48,10 +53,10 @@ def test_a_dry_run_only_shows(cache):
     assert files_in(cache) == set(OURS)
 
 
-def test_every_folder_that_the_program_makes_in_the_cache_is_cleaned(cache):
-    sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cpp"))
-    fill(cache, {f"{folder}/{KEY}.json": 1 for folder in re.findall(r'\bcache_dir\(\) / "([^"]+)"', sources)})
-    clean_here()
+def test_all_that_a_real_run_stores_is_cleaned(cache, tmp_path):
+    model = tiny_gguf(tmp_path, num_hidden_layers=1)
+    armdyno("quantize", model, "-o", tmp_path / "q.gguf", "--max-kl", 5, "--device", "local")
+    assert clean_here()["freed_bytes"] > (tmp_path / "q.gguf").stat().st_size
     assert list(cache.iterdir()) == []
 
 
@@ -59,9 +64,8 @@ def test_a_cache_that_was_never_made_holds_nothing(tmp_path):
     assert "nothing stored" in armdyno("clean", "--device", "local", env={"ARMDYNO_CACHE": tmp_path / "none"}).out
 
 
-@pytest.mark.parametrize("held", [".", f"stock/{KEY}-q4_0.lock"])
-def test_a_cache_in_use_is_left_alone(cache, held):
-    descriptor = os.open(cache / held, os.O_RDONLY)
+def test_a_cache_in_use_is_left_alone(cache):
+    descriptor = os.open(cache, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_SH)
     assert "another armdyno run" in clean_here(expect=3)["problem"]["cause"]
     assert files_in(cache) == set(OURS)

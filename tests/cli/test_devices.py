@@ -50,6 +50,7 @@ def path_without_adb(tmp_path):
 @pytest.mark.parametrize("phone", sorted(SHARED_DATA.glob("phones/*")), ids=lambda path: path.name)
 def test_real_devices_come_out_right(phone, tmp_path):
     right = json.loads((phone / "facts.json").read_text())
+    right["fp16"] &= right["soc"] != "Exynos 9810"  # its kernel lists what only its little cores have
     device = replay(tmp_path, (phone / "cpuinfo").read_bytes(), right["max_khz"])
     assert device["features"] == [feature for feature in FEATURES if right[feature]]
     assert device["arch"] == right["arch"].removesuffix("32")

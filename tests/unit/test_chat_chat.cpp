@@ -1,6 +1,7 @@
 #include "chat/qr_code.hpp"
 #include "chat/reply.hpp"
 #include "chat/target.hpp"
+#include "device/server/events.hpp"
 #include "util/text.hpp"
 
 #include <gmock/gmock.h>
@@ -24,24 +25,26 @@ data: {"choices":[{"finish_reason":"stop","delta":{}}],"timings":{"cache_n":4,"p
 data: [DONE]
 )";
 
-TEST(ReplyParser, GivesTheSameReplyHoweverTheBytesAreSplit) {
-  for (size_t piece = 1; piece <= k_stream.size(); ++piece) {
-    ReplyParser parser;
-    for (size_t start = 0; start < k_stream.size(); start += piece) {
-      parser.feed(k_stream.substr(start, piece));
+Reply parse(std::string_view body, size_t piece = 1000) {
+  EventParser parser;
+  Reply reply;
+  for (size_t start = 0; start < body.size() + piece; start += piece) {
+    for (const Json& event : start < body.size() ? parser.feed(body.substr(start, piece)) : parser.finish()) {
+      add_event(event, reply);
     }
-    EXPECT_THAT(parser.reply(), testing::FieldsAre("Café\ndata: é", "Hm", "stop", 10, 3, std::nullopt, 12.5));
+  }
+  return reply;
+}
+
+TEST(Reply, IsTheSameHoweverTheBytesAreSplit) {
+  for (size_t piece = 1; piece <= k_stream.size(); ++piece) {
+    EXPECT_THAT(parse(k_stream, piece), testing::FieldsAre("Café\ndata: é", "Hm", "stop", 10, 3, std::nullopt, 12.5));
   }
 }
 
-TEST(ReplyParser, TellsAFullContextFromOtherFailures) {
-  const auto parse = [](std::string_view body) {
-    ReplyParser parser;
-    parser.feed(body);
-    parser.finish();
-  };
-  EXPECT_THAT([&] { parse(R"({"error":{"type":"exceed_context_size_error","n_prompt_tokens":300,"n_ctx":256}})"); },
-              testing::ThrowsMessage<ContextFull>(testing::ContainsRegex("300 .* 256")));
+TEST(Reply, ARefusalIsToldFromNonsense) {
+  EXPECT_THROW(parse(R"({"error":{"type":"exceed_context_size_error"}})"), RequestRefused);
+  EXPECT_THROW(parse(R"({"error":7})"), SystemError);
   EXPECT_THAT([&] { parse(R"(data: {"error":{"message":"no template"}})"); },
               testing::ThrowsMessage<SystemError>(testing::HasSubstr("no template")));
   EXPECT_THROW(parse(R"(data: {"choices":[{"delta":{"content":7}}]})"), SystemError);

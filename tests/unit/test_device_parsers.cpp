@@ -28,6 +28,11 @@ TEST(Facts, AFeatureCountsOnlyIfEveryCoreHasIt) {
   EXPECT_THAT(facts.builds, ElementsAre("arm64-plain"));
 }
 
+TEST(Facts, TheExynos9810LacksWhatItsKernelLists) {
+  const auto big = "processor : 4\nFeatures : asimd fphp asimdhp\nCPU implementer : 0x53\nCPU part : 0x002\n";
+  EXPECT_THAT(facts_of(core(0, "0xd05", "asimd fphp asimdhp") + big).features, IsEmpty());
+}
+
 TEST(Facts, OldKernelsDescribeAllCoresAtOnce) {
   const auto facts = facts_of("processor : 0\nprocessor : 1\n" + core(2, "0xd03"));
   ASSERT_EQ(facts.clusters.size(), 1U);
@@ -139,6 +144,14 @@ TEST(State, FakedAndStaleValuesAreUnknown) {
   EXPECT_EQ(state.temperature_c(), std::nullopt);
   EXPECT_EQ(state.thermal_status, std::nullopt);
   EXPECT_EQ(state.battery_saver, std::nullopt);
+}
+
+TEST(State, APhoneIsAwakeOnlyWhileItIsInteractive) {
+  const auto awake = [](const char* dump) { return parse_state({{"/commands/power", dump}}).awake; };
+  EXPECT_EQ(awake("  mWakefulness=Awake\r\n  mWakefulnessChanging=false"), true);
+  EXPECT_EQ(awake("  mWakefulness=Dozing"), false);
+  EXPECT_EQ(awake("  mWakefulness=Asleep"), false);
+  EXPECT_EQ(awake(""), std::nullopt);
 }
 
 TEST(State, RealPhonesDumpsAreReadRight) {

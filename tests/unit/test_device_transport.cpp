@@ -4,8 +4,11 @@
 #include "device/facts/state.hpp"
 #include "device/lease.hpp"
 #include "device/stored.hpp"
+#include "device/transport/adb.hpp"
+#include "device/transport/adb_transport.hpp"
 #include "util/hash.hpp"
 #include "util/paths.hpp"
+#include "util/socket.hpp"
 #include "util/text.hpp"
 
 #include <gmock/gmock.h>
@@ -94,13 +97,18 @@ TEST_F(AnyDevice, AnExecutableStaysOne) {
   EXPECT_EQ(output(shell_quote(transport.stage(program))), "ran\n");
 }
 
-TEST_F(AnyDevice, ADetachedProgramGetsItsSecretAndKeepsCleanAway) {
-  const auto log = transport.work_dir() + "/detached log";
-  const auto secret = random_hex(8) + k_awkward;
-  const int pid = transport.start_detached({"sh", "-c", R"(printf '%s\n' "$KEY"; sleep 600)"}, log, {{"KEY", secret}});
-  EXPECT_TRUE(eventually("[ -s " + shell_quote(log) + " ]"));
-  EXPECT_EQ(output("cat " + shell_quote(log)), secret + "\n");
-  EXPECT_THAT(output("cat /proc/[0-9]*/cmdline"), testing::Not(HasSubstr(secret.substr(0, 16))));
+TEST_F(AnyDevice, OurSecretsAndSettingsStayHere) {
+  for (const char* name : {"HF_TOKEN", "ANY_OTHER_KEY", "LLAMA_ARG_CTX_SIZE"}) {
+    setenv(name, "private", 1);
+  }
+  const auto seen = output("env") + transport.start({"env"})->finish(k_patience).out;
+  EXPECT_THAT(seen, HasSubstr("PATH="));
+  EXPECT_THAT(seen, testing::Not(HasSubstr("=private")));
+}
+
+TEST_F(AnyDevice, ADetachedProgramKeepsCleanAway) {
+  const int pid = transport.start_detached({"sleep", "600"});
+  EXPECT_TRUE(eventually(fmt::format("grep -q '^sleep' /proc/{}/cmdline", pid)));
   EXPECT_THROW(clean_work_dir(device, Removal::remove), SystemError);
   EXPECT_EQ(transport.shell(fmt::format("kill -9 -{}", pid)).exit_code, 0);
 }
@@ -133,6 +141,7 @@ TEST_F(PhoneOnly, StateIsRead) {
   EXPECT_EQ(state.skin_temperature_c, 29.5);
   EXPECT_EQ(state.thermal_status, 0);
   EXPECT_EQ(state.battery_saver, false);
+  EXPECT_EQ(state.awake, true);
   EXPECT_EQ(state.clock_khz.at(7), 2841600);
   EXPECT_EQ(state.clock_limit_khz.at(0), 1785600);
   EXPECT_EQ(state.governor.at(4), "schedutil");
@@ -162,6 +171,13 @@ TEST_F(PhoneOnly, ContentIsSentOnceUnlessItWasCutShort) {
   EXPECT_NE(shell_quote(transport.stage(make_file("first", random_hex(1000)))), there);
 }
 
+TEST_F(PhoneOnly, ADamagedCopyIsSentAgain) {
+  const auto content = random_hex(1000);
+  const auto there = shell_quote(transport.stage(make_file("model", content)));
+  output("printf damage | dd conv=notrunc of=" + there);
+  EXPECT_EQ(output("cat " + shell_quote(device_under_test().transport->stage(scratch.path() / "model"))), content);
+}
+
 TEST_F(PhoneOnly, AFileThatDoesNotFitIsRefusedAndLeavesNothing) {
   const auto big = make_file("big.gguf", "");
   fs::resize_file(big, device.facts.free_storage_bytes.value_or(0) + 1);
@@ -169,21 +185,30 @@ TEST_F(PhoneOnly, AFileThatDoesNotFitIsRefusedAndLeavesNothing) {
   EXPECT_EQ(output("find /data/local/tmp -name '*.partial' -o -name big.gguf"), "");
 }
 
-TEST_F(PhoneOnly, AForwardLeadsToThePhoneUntilItsGuardDies) {
+TEST_F(PhoneOnly, PortsAreReachedAlsoOnAPhoneWithoutASerialOfItsOwn) {
   const auto forwards = [] { return std::string(trim(run_command({"adb", "forward", "--list"}, k_patience).out)); };
   const auto server = transport.start({"nc", "-s", "127.0.0.1", "-p", "7000", "-L", "echo", "hello"});
   ASSERT_TRUE(eventually("nc 127.0.0.1 7000 </dev/null"));
-  {
-    const auto forward = transport.forward(0, "tcp:7000");
-    const auto client = fmt::format("head -n 1 </dev/tcp/127.0.0.1/{}", forward.port());
-    EXPECT_EQ(run_command({"bash", "-c", client}, k_patience).out, "hello\n");
-    EXPECT_THROW(transport.forward(forward.port(), "tcp:7001"), InputError);
+  const std::string id = list_adb_devices().at(0).transport_id;
+  for (const auto& transport_id : {std::optional<std::string>(), std::optional(id)}) {
+    const auto phone = [&] {
+      return AdbTransport(transport_id ? "transport-" + id : transport.serial(), transport_id);
+    };
+    EXPECT_EQ(receive_bytes(phone().connect(7000), 5), "hello");
+    EXPECT_FALSE(phone().connect(7001));
+    {
+      auto owner = phone();
+      const int port = owner.forward(0, 7000, Lifetime::attached);
+      EXPECT_EQ(receive_bytes(connect_tcp("127.0.0.1", std::to_string(port)), 5), "hello");
+      EXPECT_THROW(owner.forward(port, 7001, Lifetime::attached), InputError);
+    }
+    EXPECT_EQ(forwards(), "");
+    phone().forward(0, 7000, Lifetime::detached);
+    run_command({"adb", "forward", "tcp:7100", "tcp:7000"}, k_patience);
+    phone().remove_forwards(7000);
+    EXPECT_EQ(forwards(), transport.serial() + " tcp:7100 tcp:7000");
+    run_command({"adb", "forward", "--remove-all"}, k_patience);
   }
-  EXPECT_EQ(forwards(), "");
-  transport.forward(0, "localabstract:a b").release();
-  EXPECT_THAT(forwards(), HasSubstr("localabstract:a b"));
-  transport.remove_forwards("localabstract:a b");
-  EXPECT_EQ(forwards(), "");
 }
 
 TEST_F(PhoneOnly, APulledCableIsAnErrorAndNotAResult) {

@@ -3,11 +3,14 @@
 #include "util/json.hpp"
 #include "util/parallel.hpp"
 #include "util/process.hpp"
+#include "util/progress.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
 
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
+
+#include <csignal>
 
 namespace armdyno {
 namespace {
@@ -63,7 +66,47 @@ TEST(File, OnlyCommitPublishes) {
   AtomicFile(folder.path() / "f").write("new");
   EXPECT_EQ(read_file(folder.path() / "f"), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
-  EXPECT_EQ(file_sha256(folder.path() / "f"), "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4");
+}
+
+TEST(File, AWriterRemovesWhatKilledOnesLeftAndNothingElse) {
+  const TemporaryDirectory folder;
+  const auto entries = [&] { return std::distance(fs::directory_iterator(folder.path()), {}); };
+  write_file(folder.path() / "0123456789abcdef.partial/theirs", "kept");
+  write_file(folder.path() / "f.123-0.partial", "kept");
+  AtomicFile live(folder.path() / "f");
+  EXPECT_EXIT((AtomicFile(folder.path() / "f"), raise(SIGKILL)), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(entries(), 4);
+  write_file(folder.path() / "f", "repeat");
+  EXPECT_EQ(entries(), 4);
+  live.write("live");
+  live.commit();
+  EXPECT_EQ(read_file(folder.path() / "f"), "live");
+}
+
+TEST(File, AnInputIsRefusedAsOutputHoweverItIsSpelled) {
+  const TemporaryDirectory scratch;
+  const fs::path& root = scratch.path();
+  write_file(root / "a/b/model", "");
+  fs::create_directory_symlink(root / "a/b", root / "folder");
+  fs::create_symlink(root / "a/b/model", root / "soft");
+  fs::create_hard_link(root / "a/b/model", root / "hard");
+  for (const char* name :
+       {"a/./b//model", "folder/model", "soft", "hard", "a/new/../b/model", "new/../folder/../b/model"}) {
+    EXPECT_THROW(refuse_input_as_output(root / name, {root / "missing", root / "soft"}, "-o"), InputError) << name;
+  }
+  EXPECT_NO_THROW(refuse_input_as_output(root / "folder/other", {root / "a/b/model", root / "a/b"}, "-o"));
+}
+
+TEST(Progress, AnEstimateIsNeitherAbsurdNorStale) {
+  const auto left = [](double done, double last_advance, double now) {
+    return time_left({done, 100 - done, 100, Seconds(last_advance), Seconds(now)}).value_or(Seconds(-1)).count();
+  };
+  EXPECT_EQ(left(25, 60, 60), 180);
+  EXPECT_EQ(left(25, 60, 65), 175);
+  EXPECT_EQ(left(1e-5, 25, 25), -1);
+  EXPECT_EQ(left(25, 60, 90), -1);
+  EXPECT_EQ(left(99, 198, 201), -1);
+  EXPECT_EQ(left(100, 60, 60), -1);
 }
 
 TEST(Process, LargeInputAndOutputDoNotDeadlock) {

@@ -123,6 +123,10 @@ CpuInfo parse_cpuinfo(std::string_view text) {
       info.features.emplace_back(feature);
     }
   }
+  // The Exynos 9810's kernel lists its little cores' features for all. Its big ones, the only M3, are plain Armv8.0.
+  if (std::ranges::any_of(info.cores, [](auto& core) { return core.second.name() == "Exynos-M3"; })) {
+    info.features.clear();
+  }
   return info;
 }
 

@@ -20,7 +20,7 @@ struct CoreKind {
 struct CpuInfo {
   std::string arch; // as the program that read the file sees it; empty if unknown
   std::map<int, CoreKind> cores;
-  std::vector<std::string> features; // those that every core lists, by DeviceFacts' names
+  std::vector<std::string> features; // those that every core has, by DeviceFacts' names
 };
 
 CpuInfo parse_cpuinfo(std::string_view text);

@@ -18,6 +18,10 @@ bool DeviceFacts::has(std::string_view feature) const {
   return std::ranges::count(features, feature) > 0;
 }
 
+uint64_t memory_floor_bytes(const DeviceFacts& facts) {
+  return std::clamp<uint64_t>(facts.total_memory_bytes.value_or(0) / 24, 100'000'000, 300'000'000);
+}
+
 std::string describe(const DeviceFacts& facts) {
   std::vector<std::string> cores;
   for (auto cluster = facts.clusters.rbegin(); cluster != facts.clusters.rend(); ++cluster) {

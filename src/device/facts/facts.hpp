@@ -26,7 +26,7 @@ struct DeviceFacts {
   std::string arch; // "arm64", "arm" (32-bit) or "x86_64"
   bool android = false;
   bool emulated = false; // its programs run under an emulator, so timings are not speeds
-  // As the kernel lists them for every core: dotprod, fp16, i8mm, bf16, sve, sve2, sme, sme2; avx2, avx512.
+  // Those that every core has: dotprod, fp16, i8mm, bf16, sve, sve2, sme, sme2; avx2, avx512.
   std::vector<std::string> features;
   std::vector<Cluster> clusters; // slowest first
   std::vector<int> usable_cpus;  // online, and allowed to our programs
@@ -39,6 +39,9 @@ struct DeviceFacts {
   bool has(std::string_view feature) const;
 };
 ARMDYNO_DECLARE_JSON(DeviceFacts);
+
+// Our programs on the device end themselves once less than this is free, before Android starts to close apps.
+uint64_t memory_floor_bytes(const DeviceFacts& facts);
 
 // As in "Galaxy A16 (2x A76 + 6x A55, dotprod, 4.2 GB free)".
 std::string describe(const DeviceFacts& facts);

@@ -105,6 +105,11 @@ DeviceState parse_state(const DeviceFiles& files) {
   if (const auto saver = file_text(files, "/commands/low_power"); saver == "0" || saver == "1" || saver == "null") {
     state.battery_saver = saver == "1";
   }
+  // A screen saver counts as in use, as it does for PowerManager.isInteractive().
+  if (const auto wakefulness = trim(between(file_text(files, "/commands/power"), "mWakefulness=", '\n'));
+      !wakefulness.empty()) {
+    state.awake = wakefulness == "Awake" || wakefulness == "Dreaming";
+  }
   state.free_memory_bytes = available_memory_bytes(files);
   return state;
 }
@@ -119,6 +124,7 @@ DeviceState read_state(Transport& transport) {
                                       "/sys/class/hwmon/hwmon*/name", "/sys/class/hwmon/hwmon*/temp1_input"},
                                      {{"/commands/thermalservice", "dumpsys thermalservice"},
                                       {"/commands/battery", "dumpsys battery"},
+                                      {"/commands/power", "dumpsys power | grep mWakefulness="},
                                       {"/commands/low_power", "[ -d /system/bin ] && settings get global low_power"}}));
 }
 

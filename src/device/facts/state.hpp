@@ -17,6 +17,7 @@ struct DeviceState {
   std::map<int, int> clock_limit_khz; // scaling_max_freq
   std::map<int, std::string> governor;
   std::optional<bool> battery_saver;
+  std::optional<bool> awake; // false while a phone is asleep or dozing, when its speeds are not those in use
   std::optional<uint64_t> free_memory_bytes;
 
   // The best single figure for how warm it is: CPU, else skin, else battery.
@@ -26,7 +27,7 @@ struct DeviceState {
 // One round trip.
 DeviceState read_state(Transport& transport);
 
-// From sysfs and /proc files, and the output of dumpsys under /commands/thermalservice and /commands/battery.
+// From sysfs and /proc files, and the output of Android's tools under /commands.
 DeviceState parse_state(const DeviceFiles& files);
 
 } // namespace armdyno

@@ -1,9 +1,26 @@
 #include "device/transport/adb.hpp"
 
 #include "util/paths.hpp"
+#include "util/socket.hpp"
 #include "util/text.hpp"
 
 namespace armdyno {
+namespace {
+
+// tcp:HOST:PORT, tcp:PORT or a local socket.
+std::string server_socket() {
+  return environment("ADB_SERVER_SOCKET")
+      .value_or(fmt::format("tcp:{}:{}", environment("ANDROID_ADB_SERVER_ADDRESS").value_or("localhost"),
+                            environment("ANDROID_ADB_SERVER_PORT").value_or("5037")));
+}
+
+std::string host_of(const std::string& socket) {
+  const size_t port = socket.rfind(':');
+  const auto host = socket.starts_with("tcp:") && port > 4 ? socket.substr(4, port - 4) : "localhost";
+  return host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
+}
+
+} // namespace
 
 bool is_wireless(std::string_view serial) {
   return contains(serial, ":") || contains(serial, "._adb");
@@ -91,13 +108,18 @@ std::optional<SystemError> why_unreachable(const AdbEntry& entry) {
                      "Restart it normally, with USB debugging on.");
 }
 
-std::optional<std::string> remote_adb_host() {
-  auto host = environment("ANDROID_ADB_SERVER_ADDRESS").value_or("");
-  if (const auto socket = environment("ADB_SERVER_SOCKET")) { // tcp:HOST:PORT, tcp:PORT or a local socket
-    const size_t port = socket->rfind(':');
-    host = socket->starts_with("tcp:") && port > 4 ? socket->substr(4, port - 4) : "";
+Fd connect_to_adb_server() {
+  const auto socket = server_socket();
+  if (socket.starts_with("tcp:")) {
+    return connect_tcp(host_of(socket), socket.substr(socket.rfind(':') + 1));
   }
-  const bool here = host.empty() || host == "localhost" || host.starts_with("127.") || host == "[::1]";
+  const auto name = socket.substr(socket.find(':') + 1);
+  return connect_unix(socket.starts_with("localabstract:") ? '\0' + name : name);
+}
+
+std::optional<std::string> remote_adb_host() {
+  const auto host = host_of(server_socket());
+  const bool here = host == "localhost" || host.starts_with("127.") || host == "::1";
   return here ? std::nullopt : std::optional(host);
 }
 

@@ -25,6 +25,9 @@ std::vector<AdbEntry> list_adb_devices();
 // Empty if the phone can be used.
 std::optional<SystemError> why_unreachable(const AdbEntry& entry);
 
+// Empty if it does not listen.
+Fd connect_to_adb_server();
+
 // The adb server's host, if that is another machine.
 std::optional<std::string> remote_adb_host();
 

@@ -1,5 +1,6 @@
 // AdbTransport's copying of files to and from the phone.
 
+#include "cache/file_hash.hpp"
 #include "device/device.hpp"
 #include "device/facts/kernel_text.hpp"
 #include "device/transport/adb_transport.hpp"
@@ -63,6 +64,21 @@ CommandResult AdbTransport::hash_on_phone(const std::string& device_path, const 
                 [&] { return parse_number<uint64_t>(field(shell("cat " + input_info).out, "pos")).value_or(bytes); });
 }
 
+// Storage decays, and anything with the shell's rights can write here, so each process checks a copy once.
+bool AdbTransport::is_intact(const std::string& device_path, const std::string& digest, uint64_t bytes) {
+  if (const std::scoped_lock lock(m_mutex); m_intact.contains(device_path)) {
+    return true;
+  }
+  const auto label = fmt::format("Checking {} on {}", fs::path(device_path).filename().string(), m_serial);
+  if (!hash_on_phone(device_path, label, bytes).out.starts_with(digest)) {
+    check_connected();
+    return false;
+  }
+  const std::scoped_lock lock(m_mutex);
+  m_intact.insert(device_path);
+  return true;
+}
+
 // The file gets its name only once the phone has confirmed its hash.
 void AdbTransport::push(const fs::path& file, const std::string& digest, const std::string& target) {
   const auto name = file.filename().string();
@@ -89,6 +105,8 @@ void AdbTransport::push(const fs::path& file, const std::string& digest, const s
   require(hashed.out.starts_with(digest), "the copy differs from the original");
   const auto moved = shell(fmt::format("mkdir -p {} && mv {} {}", folder, partial, shell_quote(target)), k_stall_limit);
   require(moved.exit_code == 0, moved.err);
+  const std::scoped_lock lock(m_mutex);
+  m_intact.insert(target);
 }
 
 // Each content has a folder named after its hash, where it keeps the name under which it first came.
@@ -103,9 +121,13 @@ std::string AdbTransport::stage(const fs::path& file) {
 done
 mkdir -p {3}; find {3} -name '*.partial' -maxdepth 1 -mmin +10 -exec rm -f {{}} ';'; {4}; false)sh",
                                   folder, bytes, executable ? "chmod u+x" : ":", files, storage_script(work_dir()));
-  const auto found = shell(script, k_stall_limit);
+  auto found = shell(script, k_stall_limit);
   if (found.exit_code == 0) {
-    return found.out;
+    if (is_intact(found.out, digest, bytes)) {
+      return found.out;
+    }
+    note(fmt::format("The copy of {} on {} is damaged, so it is sent again.", file.filename().string(), m_serial));
+    found = shell(fmt::format("rm -rf {}; {}", folder, storage_script(work_dir())), k_stall_limit);
   }
   if (const auto storage = parse_storage(found.out);
       storage && storage->free_bytes < bytes + reserved_bytes(*storage)) {

@@ -11,8 +11,16 @@ constexpr std::string_view k_end_marker = "armdyno-exit-code:";
 
 } // namespace
 
-AdbTransport::AdbTransport(std::string serial, const std::optional<std::string>& transport_id)
-    : m_serial(std::move(serial)), m_adb{require_adb(), transport_id ? "-t" : "-s", transport_id.value_or(m_serial)} {}
+AdbTransport::AdbTransport(std::string serial, std::optional<std::string> transport_id)
+    : m_serial(std::move(serial)), m_transport_id(std::move(transport_id)),
+      m_adb{require_adb(), m_transport_id ? "-t" : "-s", m_transport_id.value_or(m_serial)} {}
+
+AdbTransport::~AdbTransport() {
+  const ScopedUninterruptible cleaning_up;
+  for (const auto& remover : m_forward_removers) {
+    remover->finish(Seconds(30));
+  }
+}
 
 std::vector<std::string> AdbTransport::adb(const std::vector<std::string>& arguments) const {
   auto argv = m_adb;
@@ -65,41 +73,14 @@ std::string AdbTransport::work_dir() {
   const std::scoped_lock lock(m_mutex);
   if (!m_has_work_dir) {
     // Private, since any app may enter /data/local/tmp.
-    const auto made = shell(fmt::format("mkdir -p {0} && chmod 700 {0}", k_phone_work_dir));
+    const auto made = shell(fmt::format("mkdir -p {0} && chmod 700 {0}", work_dir_path()));
     if (made.exit_code != 0) {
-      throw SystemError(fmt::format("cannot use {} on phone {}: {}", k_phone_work_dir, m_serial, trim(made.err)),
+      throw SystemError(fmt::format("cannot use {} on phone {}: {}", work_dir_path(), m_serial, trim(made.err)),
                         "Free some storage on the phone. If `adb root` made that folder, remove it as root.");
     }
     m_has_work_dir = true;
   }
-  return k_phone_work_dir;
-}
-
-PortForward AdbTransport::forward(int local_port, const std::string& address) {
-  if (const auto host = remote_adb_host()) {
-    throw InputError(fmt::format("adb would open the port on its server, {}, and not on this machine", *host),
-                     fmt::format("Run this command on {}.", *host));
-  }
-  const auto result =
-      run_command(adb({"forward", "--no-rebind", fmt::format("tcp:{}", local_port), address}), Seconds(30));
-  const auto port = local_port == 0 ? parse_number<int>(result.out) : local_port;
-  if (result.exit_code != 0 || !port) {
-    check_connected();
-    throw InputError(fmt::format("port {} on this machine is in use or not allowed: {}", local_port, trim(result.err)),
-                     "Choose another with --port.");
-  }
-  return PortForward(*port, [remove = adb({"forward", "--remove", fmt::format("tcp:{}", *port)})] {
-    run_command(remove, Seconds(10));
-  });
-}
-
-void AdbTransport::remove_forwards(const std::string& address) {
-  const auto listing = run_command(adb({"forward", "--list"}), Seconds(30)).out;
-  for (const auto line : lines(listing)) { // SERIAL LOCAL REMOTE, for every phone
-    if (line.starts_with(m_serial + " tcp:") && line.ends_with(" " + address)) {
-      run_command(adb({"forward", "--remove", std::string(words(line.substr(m_serial.size()))[0])}), Seconds(30));
-    }
-  }
+  return work_dir_path();
 }
 
 } // namespace armdyno

@@ -5,13 +5,6 @@
 
 namespace armdyno {
 
-PortForward::~PortForward() {
-  if (m_remove) {
-    const ScopedUninterruptible cleaning_up;
-    m_remove();
-  }
-}
-
 DeviceFiles parse_probe(std::string_view reply) {
   constexpr std::string_view opening = "\n==> /";
   constexpr std::string_view closing = " <==\n";
@@ -48,20 +41,10 @@ std::string lock_script(int fd, const std::string& path, LockKind kind) {
                      kind == LockKind::shared ? "-s" : "-x");
 }
 
-int Transport::start_detached(const std::vector<std::string>& argv, const std::string& log,
-                              const std::map<std::string, std::string>& secrets) {
-  std::string script = "umask 077\n";
-  std::string input;
-  for (const auto& [name, value] : secrets) {
-    script += fmt::format("IFS= read -r {0} && export {0} || exit\n", name);
-    input += value + "\n";
-  }
-  script += fmt::format("{} && : >{} || exit\nsetsid {} </dev/null >{} 2>&1 8>&8 &\necho $!",
-                        lock_script(8, work_dir() + k_in_use_lock, LockKind::shared), shell_quote(log),
-                        shell_command(argv), shell_quote(log));
-  const auto starter = start({"env", k_no_mark, "sh", "-c", script});
-  starter->write(input);
-  const auto result = starter->finish(Seconds(60));
+int Transport::start_detached(const std::vector<std::string>& argv) {
+  const auto script = fmt::format("{} || exit\nsetsid {} </dev/null >/dev/null 2>&1 8>&8 &\necho $!",
+                                  lock_script(8, work_dir() + k_in_use_lock, LockKind::shared), shell_command(argv));
+  const auto result = start({"env", k_no_mark, "sh", "-c", script})->finish(Seconds(60));
   const auto pid = parse_number<int>(result.out);
   if (!pid) {
     check_connected();
@@ -69,14 +52,6 @@ int Transport::start_detached(const std::vector<std::string>& argv, const std::s
                       "Check that the device has free storage and that `armdyno clean` is not running.");
   }
   return *pid;
-}
-
-PortForward Transport::forward(int /*local_port*/, const std::string& address) {
-  const auto port = address.starts_with("tcp:") ? parse_number<int>(address.substr(4)) : std::nullopt;
-  if (!port) {
-    throw std::invalid_argument("only a phone's sockets can be forwarded, not " + address);
-  }
-  return PortForward(*port);
 }
 
 } // namespace armdyno

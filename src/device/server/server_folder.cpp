@@ -1,7 +1,5 @@
-#include "chat/server_folder.hpp"
+#include "device/server/server_folder.hpp"
 
-#include "chat/page.hpp"
-#include "device/facts/kernel_text.hpp"
 #include "util/error.hpp"
 #include "util/hash.hpp"
 #include "util/text.hpp"
@@ -9,7 +7,7 @@
 namespace armdyno {
 
 namespace assets {
-extern const std::string_view k_chat_supervisor;
+extern const std::string_view k_server_supervisor;
 }
 
 namespace {
@@ -41,27 +39,27 @@ std::optional<int> listening_port(std::string_view log) {
 ServerFolder::ServerFolder(std::shared_ptr<Transport> transport, std::string id)
     : m_transport(std::move(transport)), m_id(std::move(id)), m_path(root_of(*m_transport) + "/" + m_id) {}
 
-ServerFolder ServerFolder::create(std::shared_ptr<Transport> transport, const std::string& about,
-                                  const std::optional<std::string>& identity) {
-  const TemporaryDirectory scratch;
-  write_file(scratch.path() / "chat.html", chat_page());
-  const auto page = transport->stage(scratch.path() / "chat.html");
-  ServerFolder folder(std::move(transport), random_hex(8));
-  // The length is checked last and from the file, since a server with an empty key file asks for no key.
-  const auto script = fmt::format(
-      R"sh(umask 077
-mkdir -p {0}/www && cp {1} {0}/www/index.html && cd {0} && printf %s {2} >www/about.json &&
-  echo 0 >www/memory_kib.json && printf %s {3} >supervise.sh && {4} &&
-  od -An -N16 -tx1 /dev/urandom | sed 's/ //g' | head -c 32 >key && key=$(cat key) && [ ${{#key}} -eq 32 ] ||
-  {{ rm -rf {0}; false; }})sh",
-      shell_quote(folder.m_path), shell_quote(page), shell_quote(about), shell_quote(assets::k_chat_supervisor),
-      identity ? fmt::format("echo {} >detached", shell_quote(*identity)) : ":");
-  if (const auto made = folder.m_transport->shell(script, k_patience); made.exit_code != 0) {
+void ServerFolder::run(const std::string& script, std::string_view input) const {
+  const auto shell = m_transport->start(
+      {"sh", "-c", fmt::format("umask 077; mkdir -p {0}/www && cd {0} && {1}", shell_quote(m_path), script)});
+  shell->write(input);
+  if (const auto result = shell->finish(k_patience); result.exit_code != 0) {
+    m_transport->check_connected();
     throw SystemError(
-        fmt::format("cannot prepare {} on device {}: {}", folder.m_path, folder.m_transport->serial(), trim(made.err)),
+        fmt::format("cannot prepare {} on device {}: {}", m_path, m_transport->serial(), trim(result.err)),
         "Free some storage on it, and run the command again.");
   }
-  return folder;
+}
+
+void ServerFolder::create(const std::map<std::string, std::string>& site, uint64_t memory_floor_bytes) const {
+  // The length is checked last and from the file, since a server with an empty key file asks for no key.
+  run(fmt::format(R"sh(cat >supervise.sh && echo {} >floor_kib && echo 0 >www/memory_kib.json &&
+  od -An -N16 -tx1 /dev/urandom | sed 's/ //g' | head -c 32 >key && key=$(cat key) && [ ${{#key}} -eq 32 ])sh",
+                  memory_floor_bytes / 1024),
+      assets::k_server_supervisor);
+  for (const auto& [name, content] : site) {
+    run("cat >www/" + shell_quote(name), content);
+  }
 }
 
 std::multimap<std::string, ServerFolder> ServerFolder::find_detached(const std::shared_ptr<Transport>& transport) {
@@ -95,27 +93,30 @@ std::unique_ptr<Process> ServerFolder::start_attached(const std::vector<std::str
       {"sh", "-c", fmt::format("{} && {}; exit", lock, shell_command(command("attached", server)))});
 }
 
-void ServerFolder::start_detached(const std::vector<std::string>& server) const {
-  m_transport->start_detached(command("detached", server), "/dev/null");
+void ServerFolder::start_detached(const std::vector<std::string>& server, const std::string& identity) const {
+  run("cat >detached", identity);
+  m_transport->start_detached(command("detached", server));
 }
 
 ServerState ServerFolder::state() const {
   std::vector<std::string> patterns;
   // The exit code first, so that with it the log is whole.
-  for (const char* name : {"/ended", "/key", "/log"}) {
+  for (const char* name : {"/ended", "/low-memory", "/key", "/log", "/pid"}) {
     patterns.push_back(shell_quote(m_path + name));
   }
   auto files = m_transport->read_files(patterns);
   const auto text = [&](const char* name) -> const std::string& { return files[m_path + name]; };
   return {.port = listening_port(text("/log")),
+          .pid = parse_number<int>(text("/pid")),
           .exit_code = parse_number<int>(text("/ended")),
+          .low_memory = !text("/low-memory").empty(),
           .key = std::string(trim(text("/key"))),
           .log = text("/log")};
 }
 
-std::optional<uint64_t> ServerFolder::memory_bytes() const {
+std::string ServerFolder::process_status() const {
   const auto script = fmt::format(R"sh({}runs {} && cat "/proc/$pid/status")sh", k_runs, shell_quote(m_path));
-  return kilobyte_field(m_transport->shell(script).out, "VmRSS");
+  return m_transport->shell(script).out;
 }
 
 void ServerFolder::remove() const {
@@ -124,7 +125,7 @@ while runs {1}; do kill -9 "$pid"; sleep 0.05; done
 rm -rf {1} 2>/dev/null || rm -rf {1})sh",
                                   k_runs, shell_quote(m_path));
   if (const auto result = m_transport->shell(script, k_patience); result.exit_code != 0) {
-    throw SystemError(fmt::format("cannot stop the chat server on device {}: {}", m_transport->serial(),
+    throw SystemError(fmt::format("cannot stop the server on device {}: {}", m_transport->serial(),
                                   result.timed_out ? "it does not end" : trim(result.err)),
                       "Run the command again. Restarting the device also ends the server.");
   }

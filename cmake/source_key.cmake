@@ -1,0 +1,6 @@
+foreach(file IN LISTS FILES)
+  file(SHA256 "${file}" hash)
+  string(APPEND hashes "${hash}")
+endforeach()
+string(SHA256 key "${hashes}")
+file(WRITE "${OUTPUT}" "${key}")
