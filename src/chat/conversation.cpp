@@ -2,14 +2,14 @@
 
 namespace armdyno {
 
-Json Conversation::request_body(const std::string& message) const {
+std::string Conversation::request_body(const std::string& message) const {
   Json messages = Json::array();
   for (const auto& [question, answer] : m_turns) {
     messages.push_back({{"role", "user"}, {"content", question}});
     messages.push_back({{"role", "assistant"}, {"content", answer}});
   }
   messages.push_back({{"role", "user"}, {"content", message}});
-  return {{"messages", messages}, {"stream", true}, {"timings_per_token", true}};
+  return json_line({{"messages", messages}, {"stream", true}, {"timings_per_token", true}});
 }
 
 Reply Conversation::ask(const std::string& message, const Listener& listener) {

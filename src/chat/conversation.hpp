@@ -21,7 +21,7 @@ public:
   void clear() { m_turns.clear(); }
 
 private:
-  Json request_body(const std::string& message) const;
+  std::string request_body(const std::string& message) const;
 
   ChatServer& m_server;
   std::vector<std::pair<std::string, std::string>> m_turns;

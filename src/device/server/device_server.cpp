@@ -133,15 +133,15 @@ void DeviceServer::wait_until_loaded(Seconds expected) {
                     "Close other apps, or tune with a smaller --max-ram.");
 }
 
-Json DeviceServer::post(const std::string& path, const Json& body, const Listener& listener) {
-  return send({path, m_loaded.key, json_line(body)}, listener);
+Json DeviceServer::post(const std::string& path, const std::string& body, const Listener& listener) {
+  return send({path, m_loaded.key, body}, listener);
 }
 
 Json DeviceServer::get(const std::string& path) {
   return send({path, m_loaded.key}, {});
 }
 
-Json DeviceServer::send(const HttpRequest& request, const Listener& listener) {
+Json DeviceServer::send(const ServerRequest& request, const Listener& listener) {
   const Fd socket = m_device.transport->connect(m_loaded.port.value_or(0));
   if (!socket) {
     explain_failure("it accepts no connection");

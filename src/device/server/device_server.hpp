@@ -7,7 +7,7 @@
 
 namespace armdyno {
 
-struct HttpRequest;
+struct ServerRequest;
 
 struct ServerOptions {
   std::vector<std::string> arguments; // llama-server's, apart from its address and key; files come from stage()
@@ -55,8 +55,9 @@ public:
     std::function<bool()> keep_waiting;        // asked at least ten times a second; false abandons the request
   };
   // Both return the reply, which for a stream is its last event, or null if it was abandoned. They throw
-  // RequestRefused. `path` is as in "/v1/chat/completions".
-  Json post(const std::string& path, const Json& body, const Listener& listener = {});
+  // RequestRefused. `path` is as in "/v1/chat/completions". `body` is JSON text, since Json sorts keys, whose order
+  // in a tool is part of the prompt.
+  Json post(const std::string& path, const std::string& body, const Listener& listener = {});
   Json get(const std::string& path);
 
   // Cheap enough to call often.
@@ -73,7 +74,7 @@ public:
 private:
   void wait_until_loaded(Seconds expected);
   bool supervisor_ended();
-  Json send(const HttpRequest& request, const Listener& listener);
+  Json send(const ServerRequest& request, const Listener& listener);
   [[noreturn]] void explain_failure(const std::string& symptom) const;
   void stop() noexcept;
 

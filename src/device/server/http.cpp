@@ -23,7 +23,7 @@ void use_socket(CURL* transfer, const Fd& socket) {
 
 } // namespace
 
-std::optional<std::string> exchange_http(const Fd& socket, const HttpRequest& request,
+std::optional<std::string> exchange_http(const Fd& socket, const ServerRequest& request,
                                          const std::function<bool(std::string_view)>& receive) {
   const std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> transfers(curl_multi_init(), curl_multi_cleanup);
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
