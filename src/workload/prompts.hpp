@@ -1,38 +1,28 @@
 #pragma once
 
-#include "util/json_fwd.hpp"
+#include "workload/request.hpp"
 
 #include <filesystem>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace armdyno {
 
-struct Message {
-  std::string role;
-  std::string content;
-
-  auto operator<=>(const Message&) const = default;
+struct PromptLog {
+  std::vector<Request> requests;  // never empty
+  std::vector<std::string> notes; // what was set aside, or taken on trust
 };
-ARMDYNO_DECLARE_JSON(Message);
 
-// The messages up to the point where the model should answer.
-using Request = std::vector<Message>;
-
-// One message from the user.
-Request user_request(std::string_view text);
-
-// Reads --prompts: chat JSONL, or plain text with one prompt to a line. Throws InputError, naming the line.
+// Reads the forms in docs/requests.md. Text that cannot be used is an InputError that names its line and key.
+PromptLog parse_prompts(std::string_view text, const std::filesystem::path& name);
+// Reads --prompts, and prints the notes.
 std::vector<Request> read_prompts(const std::filesystem::path& path);
-std::vector<Request> parse_prompts(std::string_view text, const std::filesystem::path& name);
 
 struct SplitPrompts {
-  std::vector<Request> scored; // a few, from all over the file
+  std::vector<Request> scored; // those that judge: about half, up to 32, from all over the log and in its order
   std::vector<Request> calibration;
 };
 
-// No prompt is in both parts, even if the file repeats it.
+// No request is in both parts, even if the log repeats it. Consecutive turns of a conversation stay together, a few
+// at a time, so that they reuse each other's prompts as they did in the app.
 SplitPrompts split_prompts(const std::vector<Request>& prompts);
 
 // Each prompt's length in this model's tokens, chat template included.
