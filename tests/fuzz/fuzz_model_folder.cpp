@@ -1,6 +1,7 @@
 // The input is the text of several files of a model, with a form feed between them.
 
 #include "model/convert/architecture.hpp"
+#include "model/convert/stop_tokens.hpp"
 #include "model/convert/vocabulary.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"
@@ -33,6 +34,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) { // NOL
     write_architecture(model, metadata.get());
     frequency_divisors(model.rope, model.head_size);
     write_vocabulary(read_vocabulary(folder, config, std::min(model.vocabulary, 64)), metadata.get());
+    write_stop_tokens(read_stop_tokens(config, {}), metadata.get());
     weight_files(folder);
   } catch (const Error&) { // NOLINT(bugprone-empty-catch)
   }

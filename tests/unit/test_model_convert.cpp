@@ -4,6 +4,7 @@
 #include "model/hub/http.hpp"
 #include "model/source/model_folder.hpp"
 #include "model/source/source.hpp"
+#include "util/hash.hpp"
 #include "util/text.hpp"
 
 #include <gmock/gmock.h>
@@ -165,13 +166,31 @@ TEST_F(Checkpoint, AnyChangedOrAddedInputGivesAnotherKey) {
   EXPECT_EQ(keys.size(), 3);
 }
 
-TEST_F(Checkpoint, ADamagedCacheEntryIsMadeAgainAndLeftoversGo) {
+TEST_F(Checkpoint, TheKeyIsOfTheResultWhateverGaveIt) {
+  const SourceModel first = prepare_model(folder);
+  write_file(folder / "config.json", read_file(folder / "config.json") + "\n");
+  const SourceModel second = prepare_model(folder);
+  EXPECT_NE(second.gguf, first.gguf);
+  EXPECT_EQ(second.key, sha256(read_file(first.gguf)));
+}
+
+TEST_F(Checkpoint, ACacheEntryThatIsCutOrChangedIsMadeAgain) {
   const fs::path gguf = prepare_model(folder).gguf;
   const std::string whole = read_file(gguf);
-  fs::resize_file(gguf, whole.size() / 2);
-  write_file(gguf.string() + ".1-0.partial", "from a killed run");
-  EXPECT_EQ(read_file(prepare_model(folder).gguf), whole);
-  EXPECT_FALSE(fs::exists(gguf.string() + ".1-0.partial"));
+  for (const std::string& damaged :
+       {whole.substr(0, whole.size() / 2), whole.substr(0, whole.size() - 32) + std::string(32, 1)}) {
+    write_file(gguf, damaged);
+    EXPECT_EQ(read_file(prepare_model(folder).gguf), whole);
+  }
+}
+
+TEST_F(Checkpoint, NoneOfItsFilesMayBeTheOutput) {
+  const std::vector<fs::path> inputs = prepare_model(folder).inputs;
+  EXPECT_THAT(inputs, testing::UnorderedElementsAre(folder / "config.json", folder / "tokenizer.json",
+                                                    folder / "model.safetensors"));
+  for (const fs::path& input : inputs) {
+    EXPECT_THROW(prepare_model_for(input, folder), InputError) << input;
+  }
 }
 
 } // namespace

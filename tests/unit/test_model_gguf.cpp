@@ -188,6 +188,11 @@ TEST_F(Gguf, APieceCutByBytesIsRefusedWithTheCommandThatJoinsThem) {
               testing::HasSubstr("a b.gguf-split-'* > '"));
 }
 
+TEST_F(Gguf, AFileThatLlamaCppCannotLoadDoesNotPassAsWorking) {
+  write_gguf(path, {{"token_embd.weight", GGML_TYPE_BF16, {32, 2}}});
+  EXPECT_THAT(refusal_of([&] { require_working(prepare_model(path)); }), testing::StartsWith("llama.cpp cannot load"));
+}
+
 // The writer drops the keys of split files, so the parts come from ggml's.
 void write_part(const fs::path& whole, int part, const fs::path& path) {
   ggml_context* loaded = nullptr;

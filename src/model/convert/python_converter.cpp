@@ -8,7 +8,7 @@
 
 namespace armdyno {
 namespace assets {
-extern const std::string_view run_converter;
+extern const std::string_view k_run_converter;
 }
 
 namespace {
@@ -98,13 +98,11 @@ PythonConverter::PythonConverter(const std::string& model_class, const std::stri
 
 void PythonConverter::convert(const fs::path& folder, const std::string& name, ggml_type type, uint64_t expected_bytes,
                               const fs::path& output) const {
-  // The converter would read braces in the user's file name as a template.
-  const std::string escaped = replace_all(replace_all(output.filename(), "{", "{{"), "}", "}}");
   note(fmt::format("Converting {} with {}", name, m_script.string()));
   // Offline, it cannot fetch and run code that the model's settings point to.
-  Process converter({m_python, "-c", fmt::format("{}{}", k_start, assets::run_converter), m_script,
+  Process converter({m_python, "-c", fmt::format("{}{}", k_start, assets::k_run_converter), m_script,
                      fs::absolute(folder), "--outtype=" + std::string(ggml_type_name(type)), "--model-name=" + name,
-                     "--outfile=" + (fs::absolute(output).parent_path() / escaped).string()},
+                     "--outfile=" + fs::absolute(output).string()},
                     {"HF_HUB_OFFLINE=1", "PYTHONDONTWRITEBYTECODE=1"});
   Progress progress("Converting " + name, static_cast<double>(expected_bytes));
   while (!converter.output_ended()) {

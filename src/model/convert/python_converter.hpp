@@ -13,7 +13,7 @@ public:
   // which says why it is needed, and its remedy says how to get it.
   PythonConverter(const std::string& model_class, const std::string& need);
 
-  // Writes `output` in place, so a failure leaves a part of it.
+  // Writes `output` in place, so a failure leaves a part of it. It would read braces in the file's name as a template.
   void convert(const fs::path& folder, const std::string& name, ggml_type type, uint64_t expected_bytes,
                const fs::path& output) const;
 

@@ -1,5 +1,6 @@
 #include "model/hub/download.hpp"
 
+#include "cache/file_hash.hpp"
 #include "model/disk_space.hpp"
 #include "model/hub/retry.hpp"
 #include "util/file.hpp"

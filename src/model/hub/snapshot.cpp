@@ -1,9 +1,9 @@
 #include "model/hub/snapshot.hpp"
 
+#include "cache/file_hash.hpp"
 #include "model/hub/download.hpp"
 #include "model/hub/retry.hpp"
 #include "model/hub/settings.hpp"
-#include "util/hash.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"

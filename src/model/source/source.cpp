@@ -1,61 +1,33 @@
 #include "model/source/source.hpp"
 
-#include "cache/result_cache.hpp"
+#include "cache/cache.hpp"
+#include "cache/file_hash.hpp"
 #include "model/convert/checkpoint.hpp"
 #include "model/convert/gguf_model.hpp"
 #include "model/source/model_files.hpp"
 #include "model/source/predictions.hpp"
-#include "util/hash.hpp"
-#include "util/json.hpp"
-#include "util/paths.hpp"
 #include "util/text.hpp"
 
 namespace armdyno {
+namespace assets {
+extern const std::string_view k_conversion_sources;
+extern const std::string_view k_prediction_sources;
+} // namespace assets
+
 namespace {
 
 constexpr const char* k_not_finite_remedy = "Download it again, or use a checkpoint from before training diverged.";
 
-// Raise this whenever the same files would convert to other bytes.
-constexpr int k_conversion_version = 2;
-
-std::string conversion_key(const ModelFiles& files) {
-  Hasher key;
-  key.update(fmt::format("{} {}\n", k_conversion_version, files.name()));
+fs::path find_or_make(const ModelFiles& files, const std::function<void(const GgufOutput&)>& make) {
+  Json inputs{files.name()};
   for (const fs::path& path : files.paths()) {
-    key.update(fmt::format("{} {}\n", file_sha256(path), path.filename().string()));
+    inputs.push_back({path.filename(), file_sha256(path)});
   }
-  return key.finish();
-}
-
-// A power cut can leave a file short even after it was renamed into place.
-bool is_whole_gguf(const fs::path& path) {
-  try {
-    return fs::exists(path) && !GgufHeader(path).tensors().empty();
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
-fs::path find_or_make(const ModelFiles& files, const std::function<void(const fs::path&)>& make) {
-  const fs::path folder = cache_dir() / "converted" / conversion_key(files);
-  fs::path gguf = folder / "model.gguf";
-  if (is_whole_gguf(gguf)) {
-    return gguf;
-  }
-  const Fd lock = lock_file(folder.string() + ".lock", "the conversion of " + files.name());
-  if (!is_whole_gguf(gguf)) {
-    fs::remove_all(folder); // what a killed run left
-    make(gguf);
-  }
-  return gguf;
-}
-
-void refuse_to_overwrite_input(const ModelFiles& files, const fs::path& output) {
-  for (const fs::path& input : files.paths()) {
-    if (std::error_code missing; fs::equivalent(input, output, missing)) {
-      throw InputError(output.string() + " is one of the model's own files", "Give -o another name.");
-    }
-  }
+  const auto write = [&](const fs::path& output) {
+    make({output});
+    return Json();
+  };
+  return cached_file({"converted", assets::k_conversion_sources, inputs}, "model.gguf", write).path;
 }
 
 fs::path as_one_gguf(ModelFiles& files) {
@@ -65,7 +37,7 @@ fs::path as_one_gguf(ModelFiles& files) {
     if (files.weights().size() == 1) {
       return fs::absolute(files.paths()[0]);
     }
-    return find_or_make(files, [&](const fs::path& output) { given.rewrite({output}, files.name()); });
+    return find_or_make(files, [&](const GgufOutput& output) { given.rewrite(output, files.name()); });
   }
   // Reading the tokenizer is worth it before a download, but would slow down a repeat.
   std::optional<CheckpointConverter> converter;
@@ -73,8 +45,8 @@ fs::path as_one_gguf(ModelFiles& files) {
     converter.emplace(files.folder());
   }
   files.fetch_weights();
-  return find_or_make(files, [&](const fs::path& output) {
-    (converter ? *converter : converter.emplace(files.folder())).convert(files.weights(), files.name(), {output});
+  return find_or_make(files, [&](const GgufOutput& output) {
+    (converter ? *converter : converter.emplace(files.folder())).convert(files.weights(), files.name(), output);
   });
 }
 
@@ -120,7 +92,8 @@ void refuse_broken_f16(const fs::path& unpublished, const std::string& origin) {
 }
 
 Predictions remembered_predictions(const SourceModel& model) {
-  return cached_result("predictions", model.key, [&] { return Json(try_predictions(model.gguf)); });
+  return cached_json({"predictions", assets::k_prediction_sources, model.key},
+                     [&] { return Json(try_predictions(model.gguf)); });
 }
 
 } // namespace
@@ -131,14 +104,14 @@ SourceModel prepare_model(const std::string& spec) {
 
 SourceModel prepare_model_for(const fs::path& output, const std::string& spec) {
   ModelFiles files(spec);
-  refuse_to_overwrite_input(files, output);
+  refuse_input_as_output(output, files.paths(), "-o");
   return prepare(std::move(files));
 }
 
 SourceModel convert_model(const std::string& spec, const fs::path& output, Precision precision) {
   AtomicFile{output}; // NOLINT(bugprone-unused-raii): a bad output path fails now, not after the download
   ModelFiles files(spec);
-  refuse_to_overwrite_input(files, output);
+  refuse_input_as_output(output, files.paths(), "-o");
   GgufOutput target{.path = output, .check = [&](const fs::path& file) { refuse_broken_f16(file, files.origin()); }};
   if (precision != Precision::as_stored) {
     target.type = precision == Precision::f16 ? GGML_TYPE_F16 : GGML_TYPE_BF16;
