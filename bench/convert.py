@@ -34,9 +34,9 @@ def peak_anonymous_mb(argv: Sequence[object]) -> float:
 
 
 def compare(size: str, rounds: int, output: Path) -> list[str]:
-    folder = snapshot_download(MODELS[size], allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    folder = snapshot_download(MODELS[size], allow_patterns=["*.json", "*.txt", "*.jinja", "model.safetensors"])
     ours = [ARMDYNO, "convert", folder, "-o", output]
-    theirs = [sys.executable, LLAMA_SOURCE / "convert_hf_to_gguf.py", folder, "--outtype", "f16", "--outfile", output]
+    theirs = [sys.executable, LLAMA_SOURCE / "convert_hf_to_gguf.py", folder, "--outfile", output]
 
     def seconds(argv: Sequence[object]) -> float:
         output.unlink(missing_ok=True)
@@ -67,8 +67,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = [compare(size, arguments.rounds, Path(scratch) / "model.gguf") for size in arguments.models]
-    header = ["SmolLM2", "armdyno", "Python converter", "Speed-up", "armdyno's memory", "Python's memory", "Target"]
-    print_table("Converting to F16", header, rows)
+    header = ["Model", "armdyno", "Python converter", "Speed-up", "armdyno's memory", "Python's memory", "Target"]
+    print_table("Converting, in the checkpoint's BF16", header, rows)
 
 
 if __name__ == "__main__":

@@ -391,7 +391,7 @@ def test_a_missing_path_is_not_taken_for_a_hub_id(tmp_path):
 
 def test_the_output_never_replaces_an_input(model):
     before = (model / "model.safetensors").read_bytes()
-    assert "own files" in armdyno("convert", model, "-o", model / "model.safetensors", expect=2).err
+    assert "own input" in armdyno("convert", model, "-o", model / "model.safetensors", expect=2).err
     assert (model / "model.safetensors").read_bytes() == before
 
 

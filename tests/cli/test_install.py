@@ -1,12 +1,15 @@
 """scripts/setup, against a stand-in for apt, and the package that scripts/package makes."""
 
 import os
+import shlex
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
 from support.project import BUILD, ROOT, run
-from support.tiny_models import tiny_gguf
+from support.tiny_models import tiny_gguf, write_tiny_model
 
 QEMU = BUILD / "deps/virtual-phone/libexec/qemu-x86_64"
 
@@ -99,6 +102,28 @@ def test_the_package_depends_on_the_libraries_that_it_loads(deb, unpacked):
     for library in [line.split()[1] for line in headers if "NEEDED" in line]:
         if not (unpacked / "lib/armdyno" / library).exists():
             assert run(["dpkg", "--search", f"*-linux-gnu/{library}"]).out.split(":")[0] in depends, library
+
+
+def test_the_package_loads_llama_cpp_from_itself(unpacked):
+    loaded = [
+        line.split(" => ")[1]
+        for line in run(["ldd", unpacked / "bin/armdyno"]).out.splitlines()
+        if "libllama" in line or "libggml" in line
+    ]
+    assert any("libllama-common" in path for path in loaded)
+    assert [path for path in loaded if not path.startswith(str(unpacked))] == []
+
+
+def test_the_package_carries_llama_cpps_converter_and_names_its_requirements(unpacked, tmp_path):
+    model = write_tiny_model(tmp_path / "tiny", "mistral", architectures=["IQuestCoderForCausalLM"])
+    convert = [unpacked / "bin/armdyno", "convert", model, "-o", tmp_path / "out.gguf"]
+    converter = unpacked / "share/armdyno/converter"
+    remedy = run(convert, env={"ARMDYNO_PYTHON": tmp_path / "absent"}, expect=2).err
+    (command,) = [shlex.split(line) for line in remedy.splitlines() if "pip" in line]
+    requirements = Path(command[-1])
+    included = [line.removeprefix("-r ") for line in requirements.read_text().splitlines() if line.startswith("-r ")]
+    assert requirements.is_relative_to(converter) and all((requirements.parent / name).exists() for name in included)
+    assert str(converter) in run(convert, env={"ARMDYNO_PYTHON": sys.executable}).err
 
 
 def test_the_package_runs_with_the_checkout_gone_and_without_avx512(installed):
