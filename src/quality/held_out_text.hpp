@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-// Text that quality is scored on, and that calibration must never see. All of it was written for armdyno by a large
+// Text that quality is scored on, and that calibration must never see. All of text/ was written for armdyno by a large
 // language model; the places, events and figures in it are not meant as facts.
 namespace armdyno::held_out {
 
@@ -15,5 +15,7 @@ Texts brief_prompts();
 Texts prose();
 Texts code();
 Texts other_languages();
+// One text of over 2,048 tokens, whose end leans on its beginning.
+std::string_view long_text();
 
 } // namespace armdyno::held_out

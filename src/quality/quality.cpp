@@ -1,10 +1,10 @@
 #include "quality/quality.hpp"
 
-#include "cache/result_cache.hpp"
+#include "cache/cache.hpp"
+#include "cache/file_hash.hpp"
 #include "quality/held_out_text.hpp"
 #include "quality/reference.hpp"
 #include "util/error.hpp"
-#include "util/hash.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
@@ -26,15 +26,21 @@ struct Part {
   size_t tokens() const { return passage->query.first_scored + positions; }
 };
 
-// The first `share` of every kind of text.
-std::vector<Part> parts_to_score(const Reference& reference, double share) {
+bool is_within(Depth depth, const ReferencePassage& passage) {
+  return depth == Depth::deep || std::ssize(passage.query.tokens) <= k_shallow_tokens;
+}
+
+// The first share of every kind of text.
+std::vector<Part> parts_to_score(const Reference& reference, const ScoreOptions& options) {
   std::map<std::string, double> wanted;
   for (const auto& passage : reference.passages) {
-    wanted[passage.text] += std::clamp(share, 1e-6, 1.0) * static_cast<double>(passage.positions());
+    const double share =
+        passage.text == "long" && options.depth == Depth::deep ? 1 : std::clamp(options.share, 1e-6, 1.0);
+    wanted[passage.text] += share * static_cast<double>(passage.positions());
   }
   std::vector<Part> parts;
   for (const auto& passage : reference.passages) {
-    if (double& left = wanted[passage.text]; left > 0) {
+    if (double& left = wanted[passage.text]; left > 0 && is_within(options.depth, passage)) {
       parts.push_back({&passage, std::min(passage.positions(), static_cast<size_t>(std::ceil(left)))});
       left -= static_cast<double>(parts.back().positions);
     }
@@ -50,6 +56,9 @@ ScoreAnswer ask(const Scorer& scorer, const Part& part) {
   if (answer.log_probs.size() != query.probes.size() || answer.best.size() != part.positions) {
     throw SystemError("the engine scored another number of tokens than it was given",
                       "Run `armdyno clean`, then try again.");
+  }
+  if (!std::ranges::all_of(answer.log_probs, [](float value) { return std::isfinite(value); })) {
+    throw NotFinite();
   }
   return answer;
 }
@@ -119,11 +128,12 @@ private:
 
 std::vector<std::string> greedy_answers(const std::filesystem::path& gguf, const std::string& key,
                                         held_out::Texts prompts) {
-  return cached_result("answers", {key, held_out_text_key()}, [&] {
+  return cached_json({"answers", assets::k_quality_sources, key}, [&] {
     const auto model = load_model(gguf);
+    const ChatTemplate chat(*model);
     std::vector<Tokens> starts;
     for (const std::string_view prompt : prompts) {
-      starts.push_back(ChatTemplate(*model).tokens(user_request(prompt)));
+      starts.push_back(chat.tokens(user_request(prompt)));
     }
     Json answers = Json::array();
     for (const auto& passage :
@@ -137,16 +147,41 @@ std::vector<std::string> greedy_answers(const std::filesystem::path& gguf, const
 
 } // namespace
 
-Quality score_with(const Reference& reference, const Scorer& scorer, double share) {
-  const auto parts = parts_to_score(reference, share);
-  Progress progress("Scoring quality",
-                    std::accumulate(parts.begin(), parts.end(), 0.0,
-                                    [](double sum, const Part& part) { return sum + part.tokens(); }));
-  Tally tally;
+ScoreOptions device_share(double share, ggml_type kv_type, std::string name) {
+  return {share, share < 1 && kv_type == GGML_TYPE_F16 ? Depth::shallow : Depth::deep, std::move(name)};
+}
+
+double kl_on_device(const Quality& whole, const Quality& here, const Quality& there) {
+  double kl = std::max(0.0, whole.kl + there.kl - here.kl);
+  if (there.kl_by_text.contains("long")) { // another text, worse to begin with, would hide what is lost at depth
+    kl = std::max(kl, whole.kl_by_text.at("long") + there.kl_by_text.at("long") - here.kl_by_text.at("long"));
+  }
+  return kl;
+}
+
+int scoring_context(const Reference& reference, Depth depth) {
+  size_t longest = k_shallow_tokens;
+  for (const ReferencePassage& passage : reference.passages) {
+    longest = std::max(longest, is_within(depth, passage) ? passage.query.tokens.size() : 0);
+  }
+  return static_cast<int>(GGML_PAD(longest, 256));
+}
+
+Quality score_with(const Reference& reference, const Scorer& scorer, const ScoreOptions& options) {
+  const auto parts = parts_to_score(reference, options);
+  std::vector<double> costs; // an engine computes once what a passage shares with the last
+  std::span<const llama_token> last;
   for (const Part& part : parts) {
+    const auto tokens = std::span(part.passage->query.tokens).first(part.tokens());
+    costs.push_back(static_cast<double>(tokens.size() - common_prefix(tokens, std::exchange(last, tokens))));
+  }
+  Progress progress("Scoring " + (options.name.empty() ? "quality" : options.name),
+                    std::accumulate(costs.begin(), costs.end(), 0.0));
+  Tally tally;
+  for (size_t index = 0; index < parts.size(); ++index) {
     check_interrupt();
-    tally.add(part, ask(scorer, part));
-    progress.advance(static_cast<double>(part.tokens()));
+    tally.add(parts[index], ask(scorer, parts[index]));
+    progress.advance(costs[index]);
   }
   return tally.finish();
 }
@@ -163,11 +198,18 @@ Quality original_quality(const Reference& reference) {
   return tally.finish();
 }
 
-Quality score_file(const Reference& reference, const std::filesystem::path& gguf, double share) {
-  return cached_result("score", {reference.key, file_sha256(gguf), share}, [&]() -> Json {
+Quality score_file(const Reference& reference, const std::filesystem::path& gguf, ScoreOptions options,
+                   ggml_type kv_type) {
+  if (options.name.empty()) {
+    options.name = gguf.filename();
+  }
+  const Json inputs{reference.key, file_sha256(gguf), options.share, options.depth, kv_type};
+  return cached_json({"score", assets::k_quality_sources, inputs}, [&]() -> Json {
     const auto model = load_model(gguf);
-    const auto context = make_context(*model, scoring_context_params());
-    return score_with(reference, [&](const ScoreQuery& query) { return score_tokens(context.get(), query); }, share);
+    const auto context =
+        make_context(*model, scoring_context_params(scoring_context(reference, options.depth), kv_type));
+    Predictor predictor(context.get());
+    return score_with(reference, [&](const ScoreQuery& query) { return predictor.score(query); }, options);
   });
 }
 

@@ -5,6 +5,10 @@
 
 namespace armdyno {
 
+namespace assets {
+extern const std::string_view k_quality_sources;
+}
+
 // At each position: the token that came next, the 64 likeliest, and a systematic sample of the rest.
 constexpr size_t k_probes_per_position = 128;
 
@@ -23,17 +27,17 @@ struct ReferencePassage {
 };
 
 struct Reference {
-  std::string key; // changes whenever the passages would
+  std::string key; // of the model, the code, the requests, and the passages as this machine recorded them
   std::vector<ReferencePassage> passages;
 };
 
 // Changes whenever the built-in text does.
 std::string held_out_text_key();
 
-// For queries of up to k_score_context tokens.
-llama_context_params scoring_context_params();
+llama_context_params scoring_context_params(int tokens = k_shallow_tokens, ggml_type kv_type = GGML_TYPE_F16);
 
-// Records what the context's model predicts for tokens[first_scored] onwards.
-ReferencePassage record_passage(llama_context* context, std::string text, Tokens tokens, int first_scored);
+// Records what the model predicts for tokens[first_scored] onwards. Throws NotFinite.
+ReferencePassage record_passage(Predictor& predictor, const llama_model& model, std::string text, Tokens tokens,
+                                int first_scored);
 
 } // namespace armdyno

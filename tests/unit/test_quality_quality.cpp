@@ -6,6 +6,7 @@
 #include "support/random_model.hpp"
 #include "util/error.hpp"
 #include "util/hash.hpp"
+#include "util/json.hpp"
 #include "util/parallel.hpp"
 #include "util/paths.hpp"
 #include "util/process.hpp"
@@ -15,13 +16,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 #include <set>
 
 namespace armdyno {
 namespace {
 
+using testing::Each;
+using testing::Field;
 using testing::HasSubstr;
+using testing::SizeIs;
 
 using Scoring = WithRandomModel;
 
@@ -41,9 +46,10 @@ std::set<std::string> runs_of_four_words(std::initializer_list<held_out::Texts> 
 
 TEST(HeldOutText, SharesNoFourWordsWithCalibrationText) {
   const std::array languages{calibration_languages()};
+  const std::array long_text{held_out::long_text()};
   const auto calibration = runs_of_four_words({calibration_openings(), calibration_requests(), languages});
   for (const auto& run : runs_of_four_words({held_out::chat_prompts(), held_out::brief_prompts(), held_out::prose(),
-                                             held_out::code(), held_out::other_languages()})) {
+                                             held_out::code(), held_out::other_languages(), long_text})) {
     EXPECT_FALSE(calibration.contains(run)) << run;
   }
 }
@@ -75,7 +81,17 @@ TEST_F(Scoring, MalformedQueriesAreRefused) {
                                                          {{1, 99999}, 1, {5}},
                                                          {{1, 5}, 1, {-1}},
                                                          {Tokens(600, 5), 599, {5}}}) {
-    EXPECT_THROW(score_tokens(context.get(), query), std::runtime_error);
+    EXPECT_THROW(Predictor(context.get()).score(query), std::runtime_error);
+  }
+}
+
+void expect_greedy_as_alone(llama_model& model, const std::vector<Passage>& passages) {
+  const auto context = make_context(model, scoring_context_params(1024));
+  for (const Passage& passage : passages) {
+    size_t next = passage.first_generated;
+    Predictor(context.get()).for_each_prediction(passage.tokens, passage.first_generated, [&](std::span<float> logits) {
+      EXPECT_NEAR(logits[passage.tokens[next++]], logits[likeliest_token(logits)], 0.02);
+    });
   }
 }
 
@@ -85,14 +101,26 @@ TEST_F(Scoring, GreedyPassagesFromOneBatchAreWhatTheModelPredictsAlone) {
   for (size_t length = 1; length < 50; ++length) {
     starts.push_back(text_tokens(*model, held_out::prose()[0].substr(length, length * 29 % 70)));
   }
-  const auto context = make_context(*model, scoring_context_params());
-  for (const Passage& passage : sample_passages(*model, starts, {.temperature = 0, .max_new_tokens = 40})) {
-    ASSERT_LE(passage.tokens.size(), 48U);
-    size_t next = passage.first_generated;
-    for_each_prediction(context.get(), passage.tokens, passage.first_generated, [&](std::span<float> logits) {
-      EXPECT_NEAR(logits[passage.tokens[next++]], logits[likeliest_token(logits)], 0.02);
-    });
+  const auto passages = sample_passages(*model, starts, {.temperature = 0, .max_new_tokens = 40});
+  EXPECT_THAT(passages, Each(Field(&Passage::tokens, SizeIs(testing::Le(48U)))));
+  expect_greedy_as_alone(*model, passages);
+}
+
+TEST_F(Scoring, LongStartsStayWholeAndTheirSharedTokensChangeNothing) {
+  const auto model = load_model(random_model(1024).gguf);
+  const std::string text(held_out::long_text());
+  std::vector<Tokens> starts{text_tokens(*model, text.substr(5, 800)), text_tokens(*model, "Short")};
+  for (size_t index = 0; index < 44; ++index) { // one group wider than a batch, and one with a prefix over a batch
+    starts.push_back(text_tokens(*model, (index < 40 ? text.substr(9, 120) : text.substr(0, 800)) +
+                                             text.substr(index * 9, index % 7)));
   }
+  const auto passages = sample_passages(*model, starts, {.temperature = 0, .max_new_tokens = 6});
+  ASSERT_GT(starts.back().size(), 512U);
+  for (size_t index = 0; index < starts.size(); ++index) {
+    EXPECT_EQ(passages[index].first_generated, starts[index].size());
+    EXPECT_EQ(common_prefix(passages[index].tokens, starts[index]), starts[index].size());
+  }
+  expect_greedy_as_alone(*model, passages);
 }
 
 TEST_F(Scoring, SamplingFollowsTheSeedAndKeepsTheStopToken) {
@@ -131,27 +159,46 @@ TEST_F(Scoring, StockRecipesAreTheTypesInStockFiles) {
   EXPECT_THROW(stock_file(model, "Q9"), InputError);
 }
 
-TEST_F(Scoring, FewerBitsScoreWorseAndTheOriginalScoresZero) {
-  const SourceModel model = random_model(32);
-  const auto reference = held_out_reference(model, {user_request(held_out::prose()[1])});
-  const Quality same = score_file(*reference, model.gguf);
-  const Quality recorded = original_quality(*reference);
-  EXPECT_EQ(recorded.kl, 0);
-  EXPECT_EQ(recorded.top_token_agreement, 1);
-  EXPECT_EQ(recorded.tokens, same.tokens);
-  EXPECT_NEAR(recorded.perplexity, same.perplexity, 1e-4 * same.perplexity);
-  EXPECT_LT(same.kl, 1e-8);
-  EXPECT_EQ(same.top_token_agreement, 1);
-  EXPECT_NEAR(same.perplexity / same.original_perplexity, 1, 1e-5);
+TEST_F(Scoring, KlIsWhatTheWholeVocabularyGives) {
+  const SourceModel source = random_model();
+  const fs::path quantized = stock_file(source, "Q4_0");
+  const auto model = load_model(source.gguf);
+  Tokens tokens = text_tokens(*model, held_out::prose()[0]);
+  tokens.resize(90);
+  const auto log_probs = [&](const fs::path& gguf) {
+    const auto loaded = load_model(gguf);
+    std::vector<double> all;
+    Predictor(make_context(*loaded, scoring_context_params()).get()).for_each_prediction(tokens, 10, [&](auto logits) {
+      const double sum =
+          std::transform_reduce(logits.begin(), logits.end(), 0.0, std::plus(), [](double x) { return std::exp(x); });
+      std::ranges::transform(logits, std::back_inserter(all), [&](double logit) { return logit - std::log(sum); });
+    });
+    return all;
+  };
+  const auto p = log_probs(source.gguf);
+  const double exact =
+      std::transform_reduce(p.begin(), p.end(), log_probs(quantized).begin(), 0.0, std::plus(),
+                            [](double ours, double theirs) { return std::exp(ours) * (ours - theirs); });
+  const auto context = make_context(*model, scoring_context_params());
+  Predictor predictor(context.get());
+  const Reference reference{"one passage", {record_passage(predictor, *model, "prose", tokens, 10)}};
+  EXPECT_NEAR(score_file(reference, quantized).kl / (exact / 80), 1, 0.05);
+  EXPECT_NEAR(original_quality(reference).perplexity, score_file(reference, quantized).original_perplexity, 1e-6);
+}
 
+TEST_F(Scoring, FewerBitsScoreWorseAndTheWorstTextCounts) {
+  const SourceModel model = random_model(64);
+  const auto reference = held_out_reference(model, {user_request("Why?")});
   const Quality coarse = score_file(*reference, stock_file(model, "Q4_0"));
   EXPECT_GT(coarse.kl, 20 * score_file(*reference, stock_file(model, "Q8_0")).kl);
-  const auto& by_text = coarse.kl_by_text;
-  EXPECT_EQ(coarse.kl, std::max({by_text.at("prose"), by_text.at("chat"), by_text.at("user")}));
-  EXPECT_GT(coarse.kl_p99, by_text.at("prose"));
+  for (const char* text : {"prose", "chat", "user"}) {
+    EXPECT_GE(coarse.kl, coarse.kl_by_text.at(text));
+  }
+  EXPECT_THAT(coarse.kl_by_text, testing::Contains(testing::Pair(testing::_, coarse.kl)));
+  EXPECT_GT(coarse.kl_p99, coarse.kl_by_text.at("prose"));
 
-  const Quality glimpse = score_file(*reference, stock_file(model, "Q4_0"), 0.001);
-  EXPECT_EQ(glimpse.tokens, 5); // one of each kind
+  const Quality glimpse = score_file(*reference, stock_file(model, "Q4_0"), {1e-4, Depth::shallow});
+  EXPECT_EQ(glimpse.tokens, 6); // one of each kind
   EXPECT_TRUE(std::isfinite(glimpse.kl_error));
   EXPECT_THROW(score_with(*reference, [](const ScoreQuery&) { return ScoreAnswer(); }), SystemError);
 
@@ -160,17 +207,59 @@ TEST_F(Scoring, FewerBitsScoreWorseAndTheOriginalScoresZero) {
   EXPECT_FALSE(answers[0].original.empty() || answers[0].quantized.empty());
 }
 
-TEST_F(Scoring, TheReferenceComesFromTheCacheUnlessThatIsDamaged) {
-  SourceModel model = random_model(16);
-  const std::string key = held_out_reference(model, {})->key;
-  const fs::path gguf = std::exchange(model.gguf, "gone.gguf");
-  EXPECT_EQ(held_out_reference(model, {})->key, key);
+TEST_F(Scoring, RequestsAreScoredWholeAndAKvTypeIsSeenAtDepth) {
+  const SourceModel model = random_model(4096);
+  Request request = user_request(held_out::long_text().substr(0, 3500));
+  request.body = request_body(request, {{"max_tokens", 5}});
+  const auto reference = held_out_reference(model, {request});
+  const Tokens prompt = ChatTemplate(*load_vocabulary(model.gguf)).tokens(request);
+  const ScoreQuery& user = reference->passages.back().query;
+  EXPECT_EQ(common_prefix(user.tokens, prompt), prompt.size());
+  EXPECT_EQ(std::pair(size_t(user.first_scored), user.tokens.size()), std::pair(prompt.size(), prompt.size() + 5));
+  EXPECT_GE(scoring_context(*reference), std::max<int>(user.tokens.size(), 2049));
+  EXPECT_EQ(scoring_context(*reference, Depth::shallow), 512);
 
-  model.gguf = gguf;
-  for (const auto& entry : fs::directory_iterator(cache_dir() / "quality")) {
-    fs::resize_file(entry, entry.file_size() / 2);
-  }
-  EXPECT_EQ(held_out_reference(model, {})->key, key);
+  EXPECT_FALSE(score_file(*reference, model.gguf, device_share(0.01, GGML_TYPE_F16, "")).kl_by_text.contains("long"));
+  const ScoreOptions share = device_share(0.01, GGML_TYPE_Q4_0, "");
+  const Quality here = score_file(*reference, model.gguf, share);
+  const Quality there = score_file(*reference, model.gguf, share, GGML_TYPE_Q4_0);
+  EXPECT_GT(there.tokens, 768);
+  EXPECT_GT(there.kl_by_text.at("long"), 1e-5 + 100 * here.kl_by_text.at("long"));
+
+  EXPECT_THAT([&] { held_out_reference(random_model(256), {request}); },
+              testing::ThrowsMessage<InputError>(HasSubstr("the model was trained on 256")));
+}
+
+TEST(DeviceKl, WhatIsLostAtDepthIsNotHiddenByAWorseText) {
+  const Quality whole{.kl = 0.04, .kl_by_text = {{"long", 0.03}}};
+  const Quality here{.kl = 0.09, .kl_by_text = {{"long", 0.03}}};
+  EXPECT_DOUBLE_EQ(kl_on_device(whole, here, {.kl = 0.09, .kl_by_text = {{"long", 0.07}}}), 0.07);
+  EXPECT_DOUBLE_EQ(kl_on_device(whole, here, {.kl = 0.10}), 0.05);
+}
+
+TEST_F(Scoring, NothingTurnsNanIntoANumber) {
+  const SourceModel broken = random_model(16, "", NAN);
+  EXPECT_THAT([&] { held_out_reference(broken, {}); }, testing::ThrowsMessage<InputError>(HasSubstr("not finite")));
+  const auto reference = held_out_reference(random_model(16), {});
+  EXPECT_THROW(score_file(*reference, broken.gguf), NotFinite);
+  const Scorer nan = [](const ScoreQuery& query) {
+    return ScoreAnswer{std::vector(query.probes.size(), NAN), Tokens(query.tokens.size() - query.first_scored)};
+  };
+  EXPECT_THROW(score_with(*reference, nan), NotFinite);
+}
+
+TEST_F(Scoring, TheReferenceOutlastsTheDateAndItsKeyFollowsWhatItHolds) {
+  const SourceModel model = random_model(24, "{{ strftime_now('%d') }}{{ messages[-1].content }}");
+  const auto key_in = [&](const char* zone, const std::vector<Request>& requests) {
+    setenv("TZ", zone, 1);
+    return held_out_reference(model, requests)->key;
+  };
+  const std::string key = key_in("EAST-12", {user_request("A")});
+  EXPECT_EQ(key_in("WEST+12", {{.body = user_request("A").body, .line = 9}}), key);
+  EXPECT_NE(key_in("EAST-12", {user_request("B")}), key);
+  setenv("ARMDYNO_CACHE", path("another cache").c_str(), 1);
+  EXPECT_NE(key_in("WEST+12", {user_request("A")}), key);
+  unsetenv("TZ");
 }
 
 TEST_F(Scoring, KlOfSmolLM2AgreesWithLlamaPerplexity) {
@@ -201,8 +290,10 @@ TEST_F(Scoring, KlOfSmolLM2AgreesWithLlamaPerplexity) {
   const auto model = load_model(source.gguf);
   Tokens tokens = text_tokens(*model, text);
   tokens.resize(512);
-  const Reference reference{
-      "one chunk", {record_passage(make_context(*model, scoring_context_params()).get(), "prose", tokens, 257)}};
+  const auto context = make_context(*model, scoring_context_params());
+  Predictor predictor(context.get());
+  const Reference reference{"one chunk", {record_passage(predictor, *model, "prose", tokens, 257)}};
+  EXPECT_GT(text_tokens(*model, held_out::long_text()).size(), 2048U);
   const double ours = score_file(reference, quantized).kl;
   RecordProperty("ratio", std::to_string(ours / theirs));
   EXPECT_NEAR(ours / theirs, 1, 0.05);
