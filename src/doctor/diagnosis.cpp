@@ -1,13 +1,13 @@
 #include "doctor/diagnosis.hpp"
 
-#include "device/transport/adb.hpp"
-#include "doctor/checks/judge_app.hpp"
+#include "doctor/checks/app.hpp"
 #include "doctor/checks/judge_device.hpp"
-#include "doctor/checks/judge_model.hpp"
-#include "doctor/checks/judge_process.hpp"
+#include "doctor/checks/model.hpp"
+#include "doctor/checks/process.hpp"
 #include "doctor/live/experiments.hpp"
 #include "doctor/live/sampler.hpp"
 #include "doctor/targets.hpp"
+#include "model/source/source.hpp"
 #include "util/progress.hpp"
 
 #include <algorithm>
@@ -34,8 +34,12 @@ std::optional<fs::path> model_to_time(const Request& request, const std::vector<
         fmt::format("{} needs exactly one GGUF to time", request.observed_tok_s ? "--observed" : "--pin-clocks"),
         "Name the model that the app runs, as in: armdyno doctor com.example.app model.gguf");
   }
-  return needs_model ? std::optional(std::ranges::find(targets, Target::Kind::model, &Target::kind)->paths[0])
-                     : std::nullopt;
+  if (!needs_model) {
+    return {};
+  }
+  // Our runner takes one file.
+  const auto& parts = std::ranges::find(targets, Target::Kind::model, &Target::kind)->parts;
+  return parts.size() > 1 ? prepare_model(parts[0]).gguf : parts[0];
 }
 
 class Examination {
@@ -58,11 +62,12 @@ public:
     }
     for (const auto& target : targets) {
       if (target.kind == Target::Kind::model) {
-        const auto model = read_gguf_info(target.paths[0]);
-        add(target.name, judge_model(model, without_the_app(consult(device()))));
-      } else if (target.kind != Target::Kind::package) {
-        const auto app = inspect_target(target);
-        add(target.name, judge_app(app, device_for(app)));
+        const auto model = read_gguf_info(target.parts[0]);
+        const auto facts = without_the_app(consult(device()));
+        add(target.name,
+            judge_model(model, facts, was_tuned_for(target.parts[0], facts) ? ChosenBy::tune : ChosenBy::user));
+      } else if (target.kind == Target::Kind::app) {
+        check_app(target.name, target.app, device_for(target.app));
       }
     }
     experiment(gguf);
@@ -117,6 +122,13 @@ private:
     }
   }
 
+  void check_app(const std::string& subject, const App& app, const DeviceFacts* facts) {
+    add(subject, judge_app(app, facts));
+    for (const auto& part : app.skipped) {
+      m_diagnosis.skipped.push_back(fmt::format("{}: {}", subject, part));
+    }
+  }
+
   void check_device(const Device& device) {
     add(device.facts.serial, judge_device(read_state(*device.transport), consult(device)));
   }
@@ -128,16 +140,15 @@ private:
     if (m_request.device) {
       return;
     }
-    if (!find_adb()) {
-      add("phones", {unknown("connection", "adb is not installed, so no phone can be seen")});
-      return;
-    }
-    for (const auto& [serial, device, problem] : list_attachments()) {
-      if (device) {
-        check_device(*device);
-      } else {
-        add(serial, {unknown("connection", fmt::format("{}. {}", problem->what(), problem->remedy()))});
+    const auto unreachable = [&](const std::string& subject, const Error& problem) {
+      add(subject, {unknown("connection", fmt::format("{}. {}", problem.what(), problem.remedy()))});
+    };
+    try {
+      for (const auto& [serial, device, problem] : list_attachments()) {
+        device ? check_device(*device) : unreachable(serial, *problem);
       }
+    } catch (const SystemError& problem) {
+      unreachable("phones", problem);
     }
   }
 
@@ -167,7 +178,7 @@ private:
       throw InputError(fmt::format("there is no file called '{}', and no such package on {}", package, facts.name),
                        "See the installed apps with `adb shell pm list packages -3`.");
     }
-    add(subject, judge_app(app ? *app : inspect_loaded_code(device(), identity.files), &facts));
+    check_app(subject, app ? *app : inspect_loaded_code(device(), identity.files), &facts);
   }
 
   void experiment(const std::optional<fs::path>& gguf) {

@@ -15,6 +15,7 @@ struct Request {
 struct Diagnosis {
   std::vector<std::string> devices; // those consulted, described
   Checks checks;                    // worst first
+  std::vector<std::string> skipped; // what was not read, each after the target that holds it
   std::optional<Gap> gap;
 
   // Whether a finding is this severe or worse.

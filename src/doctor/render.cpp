@@ -83,7 +83,8 @@ std::string render(const Diagnosis& diagnosis) {
   for (const auto& device : diagnosis.devices) {
     text += "On " + device + "\n";
   }
-  text += table(checks) + fixes(checks) + (diagnosis.gap ? "\n" + describe(*diagnosis.gap) : "");
+  text += table(checks) + (diagnosis.skipped.empty() ? "" : "\nNot read:\n" + join(diagnosis.skipped, "\n") + "\n");
+  text += fixes(checks) + (diagnosis.gap ? "\n" + describe(*diagnosis.gap) : "");
   return text + fmt::format("\n{} found, {} ruled out, {} unknown.{}\n", count(Outcome::found),
                             count(Outcome::ruled_out), count(Outcome::unknown),
                             count(Outcome::found) > 0 ? " Start with " + checks[0].id + "." : "");
@@ -92,6 +93,7 @@ std::string render(const Diagnosis& diagnosis) {
 void to_json(Json& json, const Diagnosis& diagnosis) {
   json["devices"] = diagnosis.devices;
   json["checks"] = diagnosis.checks;
+  json["skipped"] = diagnosis.skipped;
   json["gap"] = diagnosis.gap;
 }
 

@@ -2,30 +2,40 @@
 
 #include "doctor/binary/archive.hpp"
 #include "doctor/binary/elf.hpp"
+#include "doctor/binary/layout.hpp"
 #include "doctor/binary/library.hpp"
 #include "doctor/build/build_folder.hpp"
+#include "doctor/build/compile_commands.hpp"
+#include "doctor/checks/check.hpp"
+#include "doctor/folders.hpp"
 #include "doctor/live/sampler.hpp"
 #include "model/source/model_folder.hpp"
-#include "model/source/source.hpp"
 #include "model/source/stand_ins.hpp"
+#include "results/run.hpp"
+#include "util/hash.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>
-#include <deque>
 
 namespace armdyno::doctor {
 namespace {
 
-constexpr const char* k_accepted = "Name an APK, AAB, AAR, .so, executable, GGUF, build folder or installed package.";
+using Paths = std::vector<fs::path>;
 
-template <typename Keep> std::vector<fs::path> files_in(const fs::path& folder, const Keep& keep) {
-  std::set<fs::path> files;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (entry.is_regular_file() && keep(entry.path())) {
-      files.insert(fs::canonical(entry));
-    }
-  }
-  return {files.begin(), files.end()};
+constexpr const char* k_accepted = "Name an APK, AAB, AAR, .so, executable, GGUF, installed package, or a folder that "
+                                   "holds one, such as a project, a build or a run. Unpack other archives first.";
+constexpr std::string_view k_means_its_folder = " AndroidManifest.xml build.gradle build.gradle.kts settings.gradle "
+                                                "settings.gradle.kts CMakeLists.txt CMakeCache.txt build.ninja ";
+
+template <typename Keep> Paths only(Paths paths, const Keep& keep) {
+  std::erase_if(paths, std::not_fn(keep));
+  return paths;
+}
+
+auto ending_in(std::string_view extensions) {
+  return [=](const fs::path& path) {
+    return path.has_extension() && std::ranges::count(words(extensions), lowercase(path.extension().string())) > 0;
+  };
 }
 
 // The names that Android, bundletool and app stores give to the parts of one app.
@@ -36,87 +46,171 @@ bool is_part_of_an_app(const fs::path& path) {
           name.starts_with("split_") || name.starts_with("config."));
 }
 
-bool has_file_extension(const std::string& name) {
-  return contains(" .apk .apks .xapk .aab .aar .so .zip .whl .gguf ",
-                  " " + fs::path(lowercase(name)).extension().string() + " ");
+// Of a project's packages, the last one made that is meant for phones.
+fs::path current_package(const Paths& packages) {
+  return std::ranges::max(packages, {}, [](const fs::path& path) {
+    const auto name = path.filename().string();
+    return std::tuple(!contains(name, "androidTest"), !contains(name, "-x86") && !contains(name, "-armeabi"),
+                      last_write_time(path));
+  });
 }
 
-Target resolve(const std::string& name) {
-  const fs::path path(name);
-  if (!exists(path)) {
-    if (is_package_name(name) && !has_file_extension(name)) {
-      return {Target::Kind::package, name};
+// Folders such as src/main/jniLibs, which hold a folder for each ABI. What a build copies from them is left out.
+Paths prebuilt_folders(const fs::path& project, const Paths& libraries) {
+  std::set<fs::path> folders;
+  for (const auto& library : libraries) {
+    const auto path = "/" + library.lexically_relative(project).string();
+    if (!abi_of(path).empty() && !contains(path, "/build/") && !contains(path, "/.cxx/")) {
+      folders.insert(library.parent_path().parent_path());
     }
-    throw InputError(fmt::format("there is no file or folder called '{}'", name), k_accepted);
   }
-  if (is_directory(path)) {
-    return {Target::Kind::folder, name, {path}};
-  }
-  if (!is_regular_file(path)) {
-    throw InputError(name + " is not an ordinary file", k_accepted);
-  }
-  const MappedFile file(path);
-  if (is_zip(file.bytes())) {
-    const auto folder = fs::absolute(path).parent_path();
-    return {Target::Kind::archives, name,
-            is_part_of_an_app(path) ? files_in(folder, is_part_of_an_app) : std::vector{path}};
-  }
-  if (is_elf(file.bytes())) {
-    return {Target::Kind::program, name, {path}};
-  }
-  if (file.bytes().starts_with("GGUF")) {
-    return {Target::Kind::model, name, {gguf_parts(name).size() > 1 ? prepare_model(name).gguf : path}};
-  }
-  refuse_stand_in(file.bytes(), name);
-  throw InputError(name + " is not a zip archive, an ELF file or a GGUF", k_accepted);
+  return {folders.begin(), folders.end()};
 }
 
-App inspect_folder(const fs::path& folder) {
-  if (auto app = inspect_build_folders(folder)) {
-    return *app;
+class Resolver {
+public:
+  std::vector<Target> targets;
+
+  void add(const fs::path& path) {
+    if (is_directory(path)) {
+      add_folder(path);
+    } else if (is_regular_file(path)) {
+      add_file(path);
+    } else if (exists(path)) {
+      throw InputError(path.string() + " is not an ordinary file", k_accepted);
+    } else if (!is_package_name(path.string()) ||
+               ending_in(".apk .apks .xapk .aab .aar .so .zip .whl .gguf .json")(path)) {
+      throw InputError(fmt::format("there is no file or folder called '{}'", path.string()), k_accepted);
+    } else if (is_new(path)) {
+      targets.push_back({Target::Kind::package, path});
+    }
   }
-  if (const auto parts = files_in(folder, is_part_of_an_app); !parts.empty()) {
-    return inspect_archive_files(parts);
+
+private:
+  bool is_new(const fs::path& path) { return m_seen.insert(fs::weakly_canonical(path)).second; }
+  void add_app(const fs::path& name, App app) { targets.push_back({Target::Kind::app, name, {}, std::move(app)}); }
+
+  void add_file(const fs::path& path) {
+    const MappedFile file(path);
+    const auto folder = path.has_parent_path() ? path.parent_path() : ".";
+    refuse_stand_in(file.bytes(), path);
+    if (is_zip(file.bytes())) {
+      add_archives(path, is_part_of_an_app(path) ? only(files_below(folder, 0), is_part_of_an_app) : Paths{path});
+    } else if (file.bytes().starts_with("GGUF")) {
+      if (const auto parts = gguf_parts(path); is_new(parts[0])) {
+        targets.push_back({Target::Kind::model, path, {parts.begin(), parts.end()}});
+      }
+    } else if (path.filename() == k_results_name ||
+               contains(k_means_its_folder, " " + path.filename().string() + " ")) {
+      add_folder(folder);
+    } else if (is_new(path)) {
+      add_app(path, is_elf(file.bytes()) ? inspect_with_dependencies(path) : inspect_compile_database(file, path));
+    }
   }
-  if (auto app = inspect_files(files_in(folder, [](auto& path) { return path.extension() != ".o"; }));
-      !app.arch.empty()) {
-    return app;
+
+  static App inspect_compile_database(const MappedFile& file, const fs::path& path) {
+    if (path.extension() != ".json") {
+      throw InputError(path.string() + " is not a zip archive, an ELF file or a GGUF", k_accepted);
+    }
+    const auto commands = parse_compile_database(file.bytes(), path);
+    if (commands.empty()) {
+      throw InputError(path.string() + " compiles none of ggml's CPU backend",
+                       "If that is prebuilt, name its library.");
+    }
+    return describe_commands(commands);
   }
-  throw InputError(folder.string() + " holds no CMake or Gradle build of ggml's CPU backend, and no libraries",
-                   "Build the project first, or name its APK or library.");
-}
+
+  void add_archives(const fs::path& name, const Paths& parts) {
+    if (is_new(parts.at(0))) {
+      add_app(name, inspect_archive_files(parts));
+    }
+  }
+
+  void add_folder(const fs::path& folder) {
+    const auto own = files_below(folder, 0);
+    if (!is_new(folder)) {
+      return;
+    }
+    if (const auto parts = only(own, is_part_of_an_app); !parts.empty()) {
+      add_archives(folder, parts);
+      return;
+    }
+    if (!is_unpacked_archive(folder) && add_project(folder, own)) {
+      return;
+    }
+    if (auto app = inspect_libraries_in(folder); !app.arch.empty()) {
+      add_app(folder, std::move(app));
+      return;
+    }
+    const auto models = only(own, [](const fs::path& path) {
+      return path.extension() == ".gguf" || contains(path.filename().string(), ".gguf.part1of");
+    });
+    if (models.empty() && has_file(folder, k_results_name)) {
+      recommendation_of(load_run(folder)); // which says why a run has no model
+    }
+    if (models.empty()) {
+      throw InputError(folder.string() +
+                           " holds no CMake or Gradle build of ggml's CPU backend, and no package, library or GGUF",
+                       "Build the project first, or name its APK or library.");
+    }
+    std::ranges::for_each(models, [&](const fs::path& model) { add_file(model); });
+  }
+
+  // Its compile commands, its package and its prebuilt libraries. Returns whether it has any of those.
+  bool add_project(const fs::path& folder, const Paths& own) {
+    const auto files = files_below(folder, k_project_depth);
+    const auto libraries = only(files, ending_in(".so"));
+    const auto made = only(files, ending_in(".apk .aab"));
+    auto build = inspect_build_folders(folder);
+    auto packages = only(own, ending_in(".apk .apks .xapk .aab .aar"));
+    auto prebuilt =
+        prebuilt_folders(folder, only(libraries, [](auto& path) { return has_engine_name(path.filename().string()); }));
+    if (packages.empty() && !made.empty()) {
+      packages = {current_package(made)};
+    }
+    if (!build && packages.empty() && prebuilt.empty()) {
+      prebuilt = prebuilt_folders(folder, libraries);
+      packages = only(files, ending_in(".aar"));
+    }
+    const auto first = targets.size();
+    if (build) {
+      add_app(folder, std::move(*build));
+    }
+    std::ranges::for_each(packages, [&](const fs::path& package) { add_file(package); });
+    std::ranges::for_each(prebuilt, [&](const fs::path& each) { add_app(each, inspect_libraries_in(each)); });
+    auto others =
+        only(made, [&](auto& path) { return std::ranges::count(packages, path) == 0 && !is_part_of_an_app(path); });
+    std::ranges::copy_if(own, std::back_inserter(others), ending_in(".gguf .so"));
+    if (!others.empty() && targets.size() > first) {
+      targets[first].app.skipped.push_back("the other files here: " + list_some({others.begin(), others.end()}));
+    }
+    return build || !packages.empty() || !prebuilt.empty();
+  }
+
+  std::set<fs::path> m_seen;
+};
 
 } // namespace
 
 std::vector<Target> resolve_targets(const std::vector<std::string>& names) {
-  std::vector<Target> targets;
+  Resolver resolver;
   for (const auto& name : names) {
-    auto target = resolve(name);
-    if (std::ranges::none_of(targets, [&](auto& other) {
-          return other.name == name || (!other.paths.empty() && other.paths == target.paths);
-        })) {
-      targets.push_back(std::move(target));
+    resolver.add(name);
+  }
+  return std::move(resolver.targets);
+}
+
+bool was_tuned_for(const fs::path& gguf, const DeviceFacts& device) {
+  try {
+    const auto run = load_run(fs::absolute(gguf).parent_path()).run;
+    if (!run.recommendation || pick_for(run, device) == nullptr) {
+      return false;
     }
+    const auto& chosen = run.file(run.recommendation->model);
+    return chosen.method != "given" && chosen.bytes == fs::file_size(gguf) && chosen.sha256 == file_sha256(gguf);
+  } catch (const InputError&) {
+    return false; // most files lie in no run's folder
   }
-  return targets;
-}
-
-App inspect_archive_files(const std::vector<fs::path>& paths) {
-  std::deque<MappedFile> files;
-  std::vector<ArchiveBytes> archives;
-  archives.reserve(paths.size());
-  for (const auto& path : paths) {
-    archives.push_back({files.emplace_back(path).bytes(), path});
-  }
-  return inspect_archives(archives);
-}
-
-App inspect_target(const Target& target) {
-  if (target.kind == Target::Kind::archives) {
-    return inspect_archive_files(target.paths);
-  }
-  return target.kind == Target::Kind::folder ? inspect_folder(target.paths[0])
-                                             : inspect_with_dependencies(target.paths[0]);
 }
 
 } // namespace armdyno::doctor

@@ -1,24 +1,25 @@
 #pragma once
 
+#include "device/facts/facts.hpp"
 #include "doctor/app.hpp"
 #include "util/file.hpp"
 
 namespace armdyno::doctor {
 
 struct Target {
-  enum class Kind { archives, program, folder, model, package };
+  enum class Kind { app, model, package };
 
   Kind kind;
-  std::string name;            // as the user gave it
-  std::vector<fs::path> paths; // several for an APK with splits; none for a package
+  std::string name;            // as the user gave it, or the path at which it was found
+  std::vector<fs::path> parts; // of a model
+  App app;
 };
 
-// Tells files apart by their content. An APK's splits join it, named or not, and a split GGUF is joined in the cache.
-// Throws InputError for anything else.
+// Tells files apart by their content, and reads those that are code. The parts of an app or a model join it, named or
+// not. A folder can give several targets. Throws InputError for anything else.
 std::vector<Target> resolve_targets(const std::vector<std::string>& names);
 
-// Of archives, a program or a folder.
-App inspect_target(const Target& target);
-App inspect_archive_files(const std::vector<fs::path>& paths);
+// Whether the run in this file's folder recommends it, byte for byte, for this device.
+bool was_tuned_for(const fs::path& gguf, const DeviceFacts& device);
 
 } // namespace armdyno::doctor

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from support.doctor import doctor
+from support.doctor import doctor, refusal
 from support.ggml_builds import (
     AVX2,
     DOTPROD,
@@ -34,10 +34,6 @@ def debug():
 
 def verdict_if(fault):
     return "found" if fault else "ruled-out"
-
-
-def refusal(*targets):
-    return armdyno("doctor", "--device", "local", *targets, expect=2).err
 
 
 @pytest.mark.parametrize("flags", [(), DOTPROD], ids=["baseline", "dotprod"])

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support.doctor import doctor_with
-from support.ggml_builds import DOTPROD, I8MM, kernel_library, write_apk
+from support.ggml_builds import DOTPROD, I8MM, empty_library, kernel_library, write_apk
 from support.phone import virtual_phone, wait_until
 from support.project import ARMDYNO
 from support.tiny_models import tiny_gguf
@@ -120,6 +120,33 @@ def test_files_are_judged_against_the_attached_phone(tmp_path):
         assert "several phones" in phone.armdyno("doctor", dotprod).err
         subjects = {check["subject"] for check in doctor_with(phone.armdyno).checks}
         assert subjects == {"local", *(phone.other(number).serial for number in (1, 2, 3))}
+
+
+def cpuinfo(features, cores):
+    return {
+        "proc/cpuinfo": "".join(
+            f"processor\t: {cpu}\nFeatures\t: fp asimd {features}\nCPU implementer\t: {maker}\nCPU part\t: {part}\n\n"
+            for cpu, (maker, part) in enumerate(cores)
+        )
+    }
+
+
+def test_an_exynos_9810_is_not_advised_the_fp16_that_its_big_cores_lack():
+    exynos = cpuinfo("atomics fphp asimdhp", [("0x41", "0xd05")] * 4 + [("0x53", "0x002")] * 4)
+    with virtual_phone("cortex-a53", files=exynos) as phone:
+        assert doctor_with(phone.armdyno, kernel_library("-O3")).found == []
+        crash = doctor_with(phone.armdyno, kernel_library("-O3", DOTPROD))["illegal-instructions"]
+    assert "dotprod, fp16" in crash["evidence"] and "GGML_CPU_ARM_ARCH armv8-a " in crash["fix"]
+
+
+def test_ggmls_armv9_variant_uses_all_that_a_phone_with_sve_has_and_a_linux_build_cannot_load_there():
+    armv9 = ["-march=armv8.6-a+dotprod+fp16+i8mm+sve2"]  # android_armv9.0_1
+    tensor_g3 = cpuinfo("fphp asimdhp asimddp i8mm bf16 sve sve2", [("0x41", "0xd4d")] * 8)
+    with virtual_phone("cortex-a710", files=tensor_g3) as phone:
+        result = doctor_with(phone.armdyno, kernel_library("-O3", armv9))
+        assert (result.found, result.verdict("cpu-features")) == ([], "ruled-out")
+        for_linux = kernel_library("-O3", armv9, link=["-Wl,-z,max-page-size=16384", empty_library("libc.so.6")])
+        assert doctor_with(phone.armdyno, for_linux).found == ["missing-libraries"]
 
 
 def test_an_app_that_is_not_running_is_inspected_and_a_real_process_is_found_by_name():

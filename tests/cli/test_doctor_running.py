@@ -1,4 +1,4 @@
-"""Models, and real faults provoked in llama-bench on this machine."""
+"""Real faults provoked in llama-bench on this machine."""
 
 import os
 import shutil
@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from test_convert_files import split_bf16  # noqa: F401
 
-from support.doctor import doctor
+from support.doctor import doctor, quantized
 from support.ggml_builds import debug_build_folder
 from support.phone import wait_until
-from support.project import PEERS, armdyno, run
+from support.project import PEERS, armdyno
 from support.tiny_models import tiny_gguf
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -23,19 +22,9 @@ SURROUNDINGS = {"other-load", "heat", "frequency"}
 needs_two_cores = pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
 
 
-def quantized(f16, kind):
-    run([PEERS / "llama-quantize", f16, path := f16.with_name(f"{kind}.gguf"), kind, 1])
-    return path
-
-
 @pytest.fixture(scope="module")
-def f16(tmp_path_factory):
-    return tiny_gguf(tmp_path_factory.mktemp("model"))
-
-
-@pytest.fixture(scope="module")
-def q4_0(f16):
-    return quantized(f16, "Q4_0")
+def q4_0(tmp_path_factory):
+    return quantized(tiny_gguf(tmp_path_factory.mktemp("model")), "Q4_0")
 
 
 @contextmanager
@@ -123,38 +112,6 @@ def test_bare_doctor_checks_this_machine():
     result = doctor()
     assert {check["id"] for check in result.checks} == {"cpu-features", "frequency", "heat", "memory"}
     assert {check["subject"] for check in result.checks} == {"local"}
-
-
-def test_a_model_that_suits_the_device_gets_no_finding(q4_0):
-    result = doctor(q4_0)
-    assert result.found == []
-    assert result["model-bits"]["evidence"].startswith("4.")
-
-
-def test_an_unquantized_model_is_named(f16):
-    assert "model-bits" in doctor(f16).found
-
-
-def test_k_quants_that_fell_back_are_counted_as_llama_quantize_counts_them(tmp_path):
-    source = tiny_gguf(tmp_path, hidden_size=192)
-    log = run([PEERS / "llama-quantize", source, tmp_path / "k.gguf", "Q4_K_M", 1]).err
-    check = doctor(tmp_path / "k.gguf")["model-fallback"]
-    fallen = log.count("falling back to") + 1  # the output head falls back without a warning
-    assert check["evidence"].startswith(f"{fallen} of 15 matrices are not Q4_K_M")
-    assert "q5_0" in check["evidence"]
-
-
-def test_a_split_model_is_judged_whole(split_bf16):  # noqa: F811
-    parts = sorted(split_bf16[0].iterdir())
-    whole = doctor(split_bf16[0].parent / "whole.gguf")
-    for result in doctor(parts[0]), doctor(*parts):
-        assert [check["id"] for check in result.checks] == [check["id"] for check in whole.checks]
-        assert result["model-bits"]["evidence"] == whole["model-bits"]["evidence"]
-
-
-def test_a_truncated_model_is_refused(q4_0, tmp_path):
-    (tmp_path / "cut.gguf").write_bytes(q4_0.read_bytes()[:-1000])
-    assert "cut.gguf is cut short" in armdyno("doctor", "--device", "local", tmp_path / "cut.gguf", expect=2).err
 
 
 def test_an_observed_speed_is_compared_with_ours(q4_0):

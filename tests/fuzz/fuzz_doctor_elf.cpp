@@ -1,5 +1,5 @@
 #include "doctor/binary/library.hpp"
-#include "doctor/checks/judge_app.hpp"
+#include "doctor/checks/app.hpp"
 #include "util/error.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) { // NOLINT(readability-identifier-naming)

@@ -1,4 +1,4 @@
-#include "doctor/checks/judge_process.hpp"
+#include "doctor/checks/process.hpp"
 #include "util/text.hpp"
 
 // The input is a device's replies, parted by form feeds.

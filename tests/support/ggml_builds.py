@@ -69,10 +69,25 @@ def kernel_library(
     )
 
 
-def empty_library(name: str, target: str = "aarch64-linux-gnu") -> Path:
-    """A library with this soname and no code."""
-    link = ["-fuse-ld=lld", "-shared", "-nostdlib", f"-Wl,-soname,{name}", "-Wl,-z,max-page-size=16384"]
+def empty_library(name: str, target: str = "aarch64-linux-gnu", *, needs: Sequence[str] = (), code: str = "") -> Path:
+    """A library with this soname and no kernels."""
+    link: list[object] = ["-fuse-ld=lld", "-shared", "-nostdlib", f"-Wl,-soname,{name}", "-Wl,-z,max-page-size=16384"]
+    link += [empty_library(each, target) for each in needs] + ([c_object(code)] if code else [])
     return _made_by(["clang-19", f"--target={target}", *link, "-xc", "/dev/null", "-o"], ".so")
+
+
+def c_object(code: str) -> Path:
+    """For arm64."""
+    STORE.mkdir(parents=True, exist_ok=True)
+    source = STORE / f"{hashlib.sha256(code.encode()).hexdigest()[:16]}.c"
+    source.write_text(code)
+    return _made_by([*_COMPILERS["clang", "arm"], "-O2", "-fPIC", "-c", source, "-o"], ".o")
+
+
+def backend_object(*defines: str, compiler: str = "clang") -> Path:
+    """The part of ggml's CPU backend that lists its features, for `kernel_library` to link."""
+    options = ["-O2", "-DNDEBUG", "-fPIC", *DOTPROD, *_INCLUDES, *defines, "-c", GGML / "src/ggml-cpu/ggml-cpu.cpp"]
+    return _made_by([*_COMPILERS[compiler, "arm"], *options, "-o"], ".o")
 
 
 def debug_build_folder() -> Path:
@@ -102,6 +117,13 @@ def arm_wheel(requirement: str, platform: str) -> Path | None:
     return next(folder.glob("*.whl"), None)
 
 
+def write_files(folder: Path, entries: Mapping[str, Path | bytes]) -> Path:
+    for name, content in entries.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.read_bytes() if isinstance(content, Path) else content)
+    return folder
+
+
 def write_zip(path: Path, entries: Mapping[str, Path | bytes], compression: int = zipfile.ZIP_DEFLATED) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w", compression, compresslevel=1) as archive:
@@ -110,7 +132,7 @@ def write_zip(path: Path, entries: Mapping[str, Path | bytes], compression: int 
     return path
 
 
-def write_apk(path: Path, libraries: Mapping[str, Path], abi: str = "arm64-v8a") -> Path:
+def write_apk(path: Path, libraries: Mapping[str, Path | bytes], abi: str = "arm64-v8a") -> Path:
     return write_zip(
         path, {"AndroidManifest.xml": b"", **{f"lib/{abi}/{name}": file for name, file in libraries.items()}}
     )

@@ -23,11 +23,21 @@ TEST(MachineCode, TellsExtensionsFromTheirBaselineNeighbours) {
   EXPECT_EQ(used(0x4FA2E020), "dotprod");                    // sdot v0.4s, v1.16b, v2.4b[1]
   EXPECT_EQ(used(0x4E82A420), "i8mm");                       // smmla v0.4s, v1.16b, v2.16b
   EXPECT_EQ(used(0x4E420C20), "fp16");                       // fmla v0.8h, v1.8h, v2.8h
-  EXPECT_EQ(used(0x45029820), "i8mm, sve");                  // smmla z0.s, z1.b, z2.b
+  EXPECT_EQ(used(0x45029820), "fp16, i8mm, sve");            // smmla z0.s, z1.b, z2.b
   EXPECT_EQ(used(0xD503477F), "sme");                        // smstart
   EXPECT_EQ(used(0x4EA29420), "baseline instructions only"); // mla v0.4s, v1.4s, v2.4s
   EXPECT_EQ(used(0x4E22CC20), "baseline instructions only"); // fmla v0.4s, v1.4s, v2.4s
   EXPECT_EQ(used(0x0E217820), "baseline instructions only"); // fcvtl v0.4s, v1.4h
+}
+
+TEST(MachineCode, FindsAnAddressInEitherOfItsForms) {
+  // adrp x1, . - 0x2000; add x0, x1, #0x123
+  const auto pair = machine_code({0xD0FFFFE1, 0x91048C20});
+  EXPECT_TRUE(refers_to(pair, 0x5010, 0x3123));
+  EXPECT_FALSE(refers_to(pair, 0x5010, 0x4123));
+  EXPECT_FALSE(refers_to(pair, 0x5010, 0x3127));
+  EXPECT_FALSE(refers_to(machine_code({0xD0FFFFE2, 0x91048C20}), 0x5010, 0x3123)); // the page is in x2
+  EXPECT_TRUE(refers_to(machine_code({0x30000040}), 0x5010, 0x5019));              // adr x0, . + 9
 }
 
 RC_GTEST_PROP(Library, DamageIsReadOrRefused, (const std::vector<std::pair<uint16_t, char>>& changes)) {
@@ -50,6 +60,7 @@ TEST(ArmFlag, ImpliedAndNamedFeaturesCombine) {
   EXPECT_EQ(features_of_arm_flag("armv8.4-a+fp16"), (Features{"dotprod", "fp16"}));
   EXPECT_EQ(features_of_arm_flag("armv8.7a"), (Features{"dotprod", "i8mm"}));
   EXPECT_EQ(features_of_arm_flag("armv9-a+nosve"), (Features{"dotprod", "fp16"}));
+  EXPECT_EQ(features_of_arm_flag("armv8.6-a+sve2"), (Features{"dotprod", "fp16", "i8mm", "sve"}));
   EXPECT_EQ(features_of_arm_flag("native+dotprod+noi8mm"), Features{"dotprod"});
   EXPECT_EQ(features_of_arm_flag("cortex-a76"), std::nullopt);
 }
@@ -71,13 +82,18 @@ TEST(CompileCommands, TheLastFlagOfEachKernelSourceDecides) {
   EXPECT_THROW(parse_compile_database("[1]", "test"), InputError);
 }
 
-TEST(CompileCommands, RepackIsOffOnlyWhereGgmlsOwnBuildLeftItOut) {
-  const auto repack = [](const std::string& flag) {
-    return describe_commands({{"t", "ops.cpp", {flag}}}).variants[0].repack;
+TEST(CompileCommands, RepackIsOnOnlyWhereItsMacroReachesTheBackend) {
+  const auto repack = [](const std::vector<CompileCommand>& commands) {
+    return describe_commands(commands).variants[0].repack;
   };
-  EXPECT_EQ(repack("-DLM_GGML_USE_CPU_REPACK"), true);
-  EXPECT_EQ(repack("-DGGML_SCHED_MAX_COPIES=4"), false);
-  EXPECT_EQ(repack("-O3"), std::nullopt);
+  EXPECT_EQ(repack({{"t", "ops.cpp", {"-O3"}}}), std::nullopt);
+  EXPECT_EQ(repack({{"t", "its C++ sources", {"-DGGML_SCHED_MAX_COPIES=4"}}}), false);
+  EXPECT_EQ(repack({{"t", "repack.cpp", {"-DGGML_CPU_REPACK=ON"}}}), false);
+  EXPECT_EQ(repack({{"t", "repack.cpp", {"-D", "LM_GGML_USE_CPU_REPACK=1"}}}), true);
+  EXPECT_EQ(repack({{"t", "repack.cpp", {"-DGGML_USE_CPU_REPACK", "-UGGML_USE_CPU_REPACK"}}}), false);
+  EXPECT_EQ(repack({{"t", "repack.cpp", {"-DLM_GGML_USE_CPU", "-DGGML_USE_CPU_REPACK"}}}), false);
+  EXPECT_EQ(repack({{"t", "repack.cpp", {"-DGGML_USE_CPU_REPACK"}}, {"t", "ggml-cpu.cpp", {}}}), false);
+  EXPECT_EQ(repack({{"t", "ggml-cpu.cpp", {"-DGGML_USE_CPU_AARCH64"}}, {"t", "ggml-cpu-aarch64.cpp", {}}}), true);
 }
 
 TEST(CompileCommands, TheNdksTargetGivesTheArchitecture) {

@@ -1,7 +1,7 @@
-#include "doctor/checks/judge_app.hpp"
+#include "doctor/checks/app.hpp"
 #include "doctor/checks/judge_device.hpp"
-#include "doctor/checks/judge_model.hpp"
-#include "doctor/checks/judge_process.hpp"
+#include "doctor/checks/model.hpp"
+#include "doctor/checks/process.hpp"
 #include "doctor/live/gap.hpp"
 
 #include <gmock/gmock.h>
@@ -191,6 +191,38 @@ TEST(JudgeApp, KernelsChosenAtRunTimeNeitherCrashNorCountAsMissing) {
   EXPECT_EQ(judge_features(app, nullptr).severity, Severity::minor);
 }
 
+TEST(JudgeApp, AMinorFindingDoesNotHideThatRepackIsOff) {
+  App app{.arch = "arm64"};
+  app.variants = {{.required = Features{"dotprod"}, .repack = false, .macro_prefix = "LM_"}};
+  const auto device = snapdragon_855();
+  const auto check = judge_features(app, &device);
+  EXPECT_EQ(check.severity, Severity::warning);
+  EXPECT_THAT(check.evidence, HasSubstr("repack is switched off; Pixel 4 also has fp16"));
+  EXPECT_THAT(check.fix, testing::AllOf(HasSubstr("+fp16"), HasSubstr("(LM_GGML_USE_CPU_REPACK)")));
+  app.variants[0].required->clear();
+  const DeviceFacts without_dotprod{.arch = "arm64"};
+  EXPECT_EQ(judge_features(app, &without_dotprod).outcome, Outcome::ruled_out);
+}
+
+TEST(JudgeApp, Fp16IsNotAdvisedForAGgmlThatHasNoKernelForIt) {
+  App app{.arch = "arm64"};
+  app.variants = {{.required = Features{"dotprod"}}};
+  const auto device = snapdragon_855();
+  EXPECT_EQ(judge_features(app, &device).severity, Severity::minor);
+  app.variants[0].gains_from_fp16 = false;
+  EXPECT_EQ(judge_features(app, &device).outcome, Outcome::ruled_out);
+}
+
+TEST(JudgeApp, ANewerArchitectureWithNoExtensionIsStillNoBaseline) {
+  App app{.arch = "arm64"};
+  app.variants = {{.required = Features{}, .arch_flag = "-march=armv8.2-a"}};
+  const DeviceFacts cortex_a53{.arch = "arm64"};
+  const auto device = snapdragon_855();
+  EXPECT_EQ(judge_illegal_instructions(app, &cortex_a53).outcome, Outcome::found);
+  EXPECT_EQ(judge_illegal_instructions(app, nullptr).outcome, Outcome::unknown);
+  EXPECT_EQ(judge_illegal_instructions(app, &device).outcome, Outcome::ruled_out);
+}
+
 GgufTensor matrix(int layer, ggml_type type, int64_t rows = 1024) {
   return {"blk." + std::to_string(layer) + ".ffn_up.weight", type, 1024, rows, 0, rows * ggml_row_size(type, 1024)};
 }
@@ -209,6 +241,27 @@ TEST(JudgeModel, TheShareThatMissesThemIsByBytes) {
   const auto check = row(judge_model(model, snapdragon_855()), "model-kernels");
   EXPECT_EQ(check.outcome, Outcome::found);
   EXPECT_THAT(check.evidence, HasSubstr("55%"));
+}
+
+TEST(JudgeModel, AFileIsNotBlamedWhereNoTypeAsPreciseIsFaster) {
+  const auto outcome = [](const GgufTensor& tensor, const DeviceFacts& device) {
+    return row(judge_model({.tensors = {tensor}}, device), "model-kernels").outcome;
+  };
+  const DeviceFacts x86{.arch = "x86_64", .features = {"avx2"}};
+  EXPECT_EQ(outcome(matrix(0, GGML_TYPE_Q8_0), x86), Outcome::ruled_out);
+  EXPECT_EQ(outcome(matrix(0, GGML_TYPE_Q3_K), x86), Outcome::found);
+  EXPECT_EQ(outcome(matrix(0, GGML_TYPE_Q8_0, 50257), snapdragon_855()), Outcome::ruled_out); // GPT-2's head
+  EXPECT_EQ(outcome(matrix(0, GGML_TYPE_F16), snapdragon_855()), Outcome::found);
+}
+
+TEST(JudgeModel, APublishedCostIsGivenOnlyForItsOwnTypeAndArchitecture) {
+  const auto cost = [](ggml_type type, const DeviceFacts& device) {
+    return row(judge_model({.tensors = {matrix(0, type)}}, device), "model-kernels").cost;
+  };
+  EXPECT_THAT(cost(GGML_TYPE_Q3_K, snapdragon_855()).text, HasSubstr("Q3_K_L"));
+  EXPECT_THAT(cost(GGML_TYPE_BF16, snapdragon_855()).text, HasSubstr("BF16"));
+  EXPECT_EQ(cost(GGML_TYPE_Q5_0, snapdragon_855()).basis, Cost::Basis::unknown);
+  EXPECT_EQ(cost(GGML_TYPE_Q3_K, {.arch = "x86_64", .features = {"avx2"}}).basis, Cost::Basis::unknown);
 }
 
 TEST(JudgeModel, TheKvCacheCountsTowardsFitting) {

@@ -1,49 +1,33 @@
 #include "doctor/binary/archive.hpp"
 
 #include "doctor/binary/elf.hpp"
+#include "doctor/binary/layout.hpp"
 #include "doctor/binary/library.hpp"
 #include "doctor/binary/zip.hpp"
+#include "util/file.hpp"
 #include "util/parallel.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <deque>
 
 namespace armdyno::doctor {
 namespace {
 
-// Android's folder names, in the order that we prefer to inspect them.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> k_abis{
-    {{"arm64-v8a", "arm64"}, {"armeabi-v7a", "arm"}, {"armeabi", "arm"}, {"x86_64", "x86_64"}, {"x86", "x86"}}};
-
 struct Member {
   size_t archive;
   ZipEntry entry;
-  std::string abi; // the folder that it is in, if that names one
 };
 
 struct Contents {
   std::vector<ArchiveBytes> archives;
   std::deque<std::string> inner_archives; // what some of those point into
   std::vector<Member> code;
-  bool has_manifest = false;
-  bool has_classes_jar = false;
+  std::vector<std::string> files;
 };
-
-std::string file_name(const std::string& path) {
-  return path.substr(path.rfind('/') + 1);
-}
-
-std::string abi_of(std::string_view path) {
-  const auto parts = split(path, '/');
-  const auto abi =
-      std::ranges::find_if(k_abis, [&](auto& each) { return parts.size() > 1 && parts.end()[-2] == each.first; });
-  return abi == k_abis.end() ? "" : std::string(abi->first);
-}
 
 // Counts what has been promised so far, and refuses before anything absurd is unpacked.
 class ExpansionBudget {
@@ -71,12 +55,11 @@ private:
 };
 
 bool holds_code(const Zip& zip, const ZipEntry& entry) {
-  const auto name = file_name(entry.name);
-  if (name.ends_with(".so") || contains(name, ".so.")) {
+  if (has_library_name(entry.name)) {
     return !entry.name.starts_with("BUNDLE-METADATA/") && !entry.name.starts_with("__MACOSX/");
   }
   std::string start(SELFMAG, '\0');
-  if (contains(name, ".") || entry.bytes <= start.size()) {
+  if (contains(file_name(entry.name), ".") || entry.bytes <= start.size()) {
     return false;
   }
   zip.read(entry, start.data(), start.size());
@@ -91,24 +74,24 @@ Contents list_contents(const std::vector<ArchiveBytes>& archives, ExpansionBudge
     const auto entries = zip.entries();
     const bool is_app =
         std::ranges::any_of(entries, [](auto& each) { return file_name(each.name) == "AndroidManifest.xml"; });
-    contents.has_manifest |= is_app;
     for (const auto& entry : entries) {
-      contents.has_classes_jar |= entry.name == "classes.jar";
-      if (!is_app && index < archives.size() && entry.name.ends_with(".apk")) {
+      contents.files.push_back(entry.name);
+      if (!is_app && index < archives.size() &&
+          (entry.name.ends_with(".apk") || entry.name.ends_with(".aab") || entry.name.ends_with(".aar"))) {
         budget.spend(entry, source);
         auto& inner = contents.inner_archives.emplace_back(entry.bytes, '\0');
         zip.read(entry, inner.data(), inner.size());
         contents.archives.push_back({inner, source + ":" + entry.name});
       } else if (holds_code(zip, entry)) {
-        contents.code.push_back({index, entry, abi_of(entry.name)});
+        contents.code.push_back({index, entry});
       }
     }
   }
   return contents;
 }
 
-std::vector<std::optional<Library>> inspect_members(const Contents& contents) {
-  std::vector<std::optional<Library>> libraries(contents.code.size());
+std::vector<Library> inspect_members(const Contents& contents) {
+  std::vector<Library> libraries(contents.code.size());
   double total = 0;
   for (const auto& member : contents.code) {
     total += member.entry.bytes;
@@ -120,14 +103,11 @@ std::vector<std::optional<Library>> inspect_members(const Contents& contents) {
     std::map<size_t, Zip> zips;
     for (size_t index = next++; index < libraries.size(); index = next++) {
       check_interrupt();
-      const auto& [archive, entry, abi] = contents.code[index];
+      const auto& [archive, entry] = contents.code[index];
       const auto& [bytes, source] = contents.archives[archive];
       const auto buffer = std::make_unique_for_overwrite<char[]>(entry.bytes);
       zips.try_emplace(archive, bytes, source).first->second.read(entry, buffer.get(), entry.bytes);
-      // Apps also store scripts and data under library names.
-      if (const std::string_view code(buffer.get(), entry.bytes); is_elf(code)) {
-        libraries[index] = inspect_library(code, file_name(entry.name), source + ":" + entry.name);
-      }
+      libraries[index] = inspect_library({buffer.get(), entry.bytes}, entry.name, source + ":" + entry.name);
       progress.advance(entry.bytes);
     }
   });
@@ -143,23 +123,27 @@ bool is_zip(std::string_view bytes) {
 App inspect_archives(const std::vector<ArchiveBytes>& archives) {
   ExpansionBudget budget(archives);
   auto contents = list_contents(archives, budget);
-  App app{.kind = contents.has_manifest && !contents.has_classes_jar ? App::Kind::package : App::Kind::files};
-  for (const auto& [abi, arch] : k_abis) {
-    if (std::ranges::find(contents.code, abi, &Member::abi) != contents.code.end()) {
-      app.arch = app.abis.empty() ? arch : app.arch;
-      app.abis.emplace_back(abi);
-    }
-  }
-  std::erase_if(contents.code, [&](const Member& member) { return !member.abi.empty() && member.abi != app.abis[0]; });
+  std::vector<std::string> code;
+  std::ranges::transform(contents.code, std::back_inserter(code), [](auto& member) { return member.entry.name; });
+  App app = outline_app(contents.files, code);
+  std::erase_if(contents.code, [&](const Member& member) { return !is_to_be_read(member.entry.name, app); });
   for (const auto& member : contents.code) {
     budget.spend(member.entry, contents.archives[member.archive].source);
   }
   for (auto& library : inspect_members(contents)) {
-    if (library && library->arch != "other" && (app.arch.empty() || library->arch == app.arch)) {
-      app.add(std::move(*library));
-    }
+    app.add(std::move(library));
   }
   return app;
+}
+
+App inspect_archive_files(const std::vector<fs::path>& paths) {
+  std::deque<MappedFile> files;
+  std::vector<ArchiveBytes> archives;
+  archives.reserve(paths.size());
+  for (const auto& path : paths) {
+    archives.push_back({files.emplace_back(path).bytes(), path});
+  }
+  return inspect_archives(archives);
 }
 
 } // namespace armdyno::doctor

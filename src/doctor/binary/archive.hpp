@@ -2,6 +2,8 @@
 
 #include "doctor/app.hpp"
 
+#include <filesystem>
+
 namespace armdyno::doctor {
 
 constexpr uint64_t k_max_entry_bytes = 1ULL << 30U;
@@ -20,5 +22,6 @@ bool is_zip(std::string_view bytes);
 // The native code of one app: an APK and its splits, an .apks or .xapk bundle of them, an AAB, an AAR or any
 // other zip file. Only the best architecture is unpacked. Damage and absurd expansion are InputErrors.
 App inspect_archives(const std::vector<ArchiveBytes>& archives);
+App inspect_archive_files(const std::vector<std::filesystem::path>& paths);
 
 } // namespace armdyno::doctor

@@ -7,6 +7,7 @@ namespace {
 
 constexpr size_t k_max_segments = 256;
 constexpr size_t k_max_dynamic_entries = 4096;
+constexpr size_t k_max_copies = 16;
 constexpr size_t k_max_symbol_length = 128;
 constexpr size_t k_max_path_length = 4096;
 
@@ -34,6 +35,8 @@ std::string elf_arch(std::string_view bytes, const std::string& source) {
     return "arm";
   case EM_386:
     return "x86";
+  case EM_QDSP6:
+    return "Hexagon";
   default:
     return "other";
   }
@@ -69,6 +72,18 @@ std::string_view Elf::at(uint64_t address) const {
   return {};
 }
 
+std::vector<uint64_t> Elf::addresses_of(std::string_view part) const {
+  std::vector<uint64_t> addresses;
+  for (const auto& segment : m_loaded) {
+    const auto loaded = m_bytes.substr(segment.p_offset, segment.p_filesz);
+    for (size_t offset = loaded.find(part); offset != std::string_view::npos && addresses.size() < k_max_copies;
+         offset = loaded.find(part, offset + 1)) {
+      addresses.push_back(segment.p_vaddr + offset);
+    }
+  }
+  return addresses;
+}
+
 uint64_t Elf::dynamic_value(int64_t tag) const {
   const auto entry = std::ranges::find(m_dynamic, tag, &Elf64_Dyn::d_tag);
   return entry == m_dynamic.end() ? 0 : entry->d_un.d_val;
@@ -89,20 +104,17 @@ std::vector<std::string> Elf::dynamic_strings(int64_t tag) const {
   return values;
 }
 
-void Elf::for_each_function(const std::function<void(std::string_view, const Elf64_Sym&)>& visit) const {
+void Elf::for_each_symbol(Elf64_Word section_type,
+                          const std::function<void(std::string_view, const Elf64_Sym&)>& visit) const {
+  const auto section = std::ranges::find(m_sections, section_type, &Elf64_Shdr::sh_type);
+  if (section == m_sections.end() || section->sh_link >= m_sections.size()) {
+    return;
+  }
   const ByteReader file(m_bytes, m_source);
-  for (const Elf64_Word type : {SHT_DYNSYM, SHT_SYMTAB}) {
-    const auto section = std::ranges::find(m_sections, type, &Elf64_Shdr::sh_type);
-    if (section == m_sections.end() || section->sh_link >= m_sections.size()) {
-      continue;
-    }
-    const auto& names = m_sections[section->sh_link];
-    const auto strings = file.slice(names.sh_offset, names.sh_size);
-    for (const auto& symbol : table<Elf64_Sym>(file.slice(section->sh_offset, section->sh_size))) {
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF) {
-        visit(string_at(strings, symbol.st_name, k_max_symbol_length), symbol);
-      }
-    }
+  const auto& names = m_sections[section->sh_link];
+  const auto strings = file.slice(names.sh_offset, names.sh_size);
+  for (const auto& symbol : table<Elf64_Sym>(file.slice(section->sh_offset, section->sh_size))) {
+    visit(string_at(strings, symbol.st_name, k_max_symbol_length), symbol);
   }
 }
 

@@ -13,7 +13,7 @@ namespace armdyno::doctor {
 
 bool is_elf(std::string_view bytes);
 
-// "arm64", "x86_64", "arm", "x86" or "other". Throws InputError if the header is cut short.
+// "arm64", "x86_64", "arm", "x86", "Hexagon" or "other". Throws InputError if the header is cut short.
 std::string elf_arch(std::string_view bytes, const std::string& source);
 
 // A linked 64-bit little-endian ELF file. Whatever points outside it is an InputError that names `source`.
@@ -27,10 +27,13 @@ public:
 
   // What is loaded at an address, up to the end of its segment. Empty if nothing is.
   std::string_view at(uint64_t address) const;
+  // The first few places where these bytes are loaded.
+  std::vector<uint64_t> addresses_of(std::string_view part) const;
   // The strings of one kind of dynamic entry, such as DT_NEEDED.
   std::vector<std::string> dynamic_strings(int64_t tag) const;
-  // Over the dynamic symbols, and the others if it has not been stripped. Very long names come shortened.
-  void for_each_function(const std::function<void(std::string_view name, const Elf64_Sym&)>& visit) const;
+  // Over SHT_DYNSYM, or SHT_SYMTAB, which stripping removes. Very long names come shortened.
+  void for_each_symbol(Elf64_Word section_type,
+                       const std::function<void(std::string_view name, const Elf64_Sym&)>& visit) const;
   // From the unwinding index, which stripping leaves. Empty if the file has none, or no function follows.
   std::optional<uint64_t> next_function_after(uint64_t address) const;
   // The pointers that the loader writes between two addresses, as if it loaded the file at zero.

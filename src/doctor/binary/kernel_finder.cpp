@@ -9,6 +9,9 @@ namespace {
 constexpr uint64_t k_max_kernel_bytes = 256U << 10U;
 constexpr uint64_t k_unindexed_kernel_bytes = 4U << 10U;
 
+constexpr uint32_t k_f32 = 0;
+constexpr uint32_t k_f16 = 1;
+
 struct KernelType {
   size_t id;        // in enum ggml_type, which GGUF files fix for good
   uint32_t partner; // the type that its dot product takes activations in
@@ -36,19 +39,21 @@ using KernelsByAddress = std::map<uint64_t, KernelCode>;
 void add_kernel(KernelsByAddress& kernels, const Elf& elf, const KernelType& type, uint64_t address, uint64_t size) {
   const auto code = elf.at(address).substr(0, std::min(size, k_max_kernel_bytes));
   if (address != 0 && !code.empty() && kernels.size() < 16 * k_types.size()) {
-    kernels.emplace(address, KernelCode{type.id > 1, code});
+    kernels.emplace(address, KernelCode{type.id > k_f16, type.partner == k_f16, code});
   }
 }
 
 KernelsByAddress find_by_symbol(const Elf& elf) {
   KernelsByAddress kernels;
-  elf.for_each_function([&](std::string_view name, const Elf64_Sym& symbol) {
+  const auto visit = [&](std::string_view name, const Elf64_Sym& symbol) {
     for (const auto& type : k_types) {
-      if (name.ends_with(type.symbol)) {
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && name.ends_with(type.symbol)) {
         add_kernel(kernels, elf, type, symbol.st_value, symbol.st_size);
       }
     }
-  });
+  };
+  elf.for_each_symbol(SHT_DYNSYM, visit);
+  elf.for_each_symbol(SHT_SYMTAB, visit);
   return kernels;
 }
 
@@ -74,7 +79,9 @@ std::optional<Table> find_table(std::string_view bytes) {
     for (size_t row_bytes = 24; row_bytes <= 160 && anchor.id * row_bytes + 8 <= at; row_bytes += 8) {
       const size_t first = at - anchor.id * row_bytes - 8;
       const auto fits = [&](const KernelType& type) {
-        return value_at<uint32_t>(bytes, first + type.id * row_bytes + 8) == type.partner;
+        // Newer versions multiply F16 weights by F32 activations.
+        const auto partner = value_at<uint32_t>(bytes, first + type.id * row_bytes + 8);
+        return partner == type.partner || (type.id == k_f16 && partner == k_f32);
       };
       if (first + k_table_rows * row_bytes <= bytes.size() && std::ranges::all_of(k_types, fits)) {
         return Table{first, row_bytes};
@@ -95,8 +102,9 @@ KernelsByAddress find_by_table(const Elf& elf) {
   }
   const uint64_t start = segment->p_vaddr + (table->offset - segment->p_offset);
   const auto relocated = elf.relocated_pointers(start, start + k_table_rows * table->row_bytes);
-  for (const auto& type : k_types) {
+  for (auto type : k_types) {
     const size_t row = type.id * table->row_bytes;
+    type.partner = value_at<uint32_t>(elf.bytes(), table->offset + row + 8);
     const auto pointer = relocated.find(start + row);
     // Static programs and RELR relocations leave the pointer in place.
     const auto address =

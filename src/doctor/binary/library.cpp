@@ -1,13 +1,16 @@
 #include "doctor/binary/library.hpp"
 
 #include "doctor/binary/kernel_finder.hpp"
-#include "util/file.hpp"
+#include "doctor/binary/layout.hpp"
+#include "doctor/folders.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>
 
 namespace armdyno::doctor {
 namespace {
+
+using namespace std::string_view_literals;
 
 // libggml-cpu-android_armv8.2_1.so and librnllama_v8_2_dotprod.so belong to "libggml" and "librnllama".
 std::string family_of(const std::string& name) {
@@ -39,6 +42,20 @@ void judge_code(Variant& variant, const std::string& arch, const std::vector<Ker
                   kernels.size(), both ? "" : fmt::format(" (those written in {})", c.mostly() ? "C" : "C++"));
 }
 
+// The repack kernels are compiled whether or not they are switched on. What differs is ggml's list of its features,
+// which names ARM_FMA either way and REPACK only if it is on. Linkers keep that word as the end of "CPU_REPACK".
+std::optional<bool> find_repack(const Elf& elf, const std::string& arch, uint64_t code_address) {
+  const auto is_listed = [&](std::string_view feature) {
+    return std::ranges::any_of(elf.addresses_of(feature),
+                               [&](uint64_t text) { return refers_to(elf.at(code_address), code_address, text); });
+  };
+  if (arch == "arm64" && is_listed("ARM_FMA\0"sv)) {
+    return is_listed("REPACK\0"sv) || is_listed("AARCH64_REPACK\0"sv);
+  }
+  const bool has_kernels = contains(elf.bytes(), "CPU_REPACK") || contains(elf.bytes(), "CPU_AARCH64");
+  return has_kernels ? std::optional(true) : std::nullopt;
+}
+
 std::optional<Variant> find_variant(const Elf& elf, const Library& library) {
   const auto kernels = find_kernels(elf);
   if (kernels.empty()) {
@@ -48,22 +65,49 @@ std::optional<Variant> find_variant(const Elf& elf, const Library& library) {
   judge_code(variant, library.arch, kernels);
   // The text of a plain assert() in the kernels. GGML_ASSERT's are in every build.
   variant.asserts = contains(elf.bytes(), "nrc == 1") || contains(elf.bytes(), "n % qk == 0");
-  if (contains(elf.bytes(), "CPU_REPACK") || contains(elf.bytes(), "CPU_AARCH64")) {
-    variant.repack = true;
-  }
   variant.kleidiai = contains(elf.bytes(), "CPU_KLEIDIAI");
   const auto code = std::ranges::max(elf.loaded_segments(), {}, [](const Elf64_Phdr& segment) {
     return (segment.p_flags & PF_X) != 0 ? segment.p_filesz : 0;
   });
+  variant.repack = find_repack(elf, library.arch, code.p_vaddr);
+  variant.gains_from_fp16 = std::ranges::any_of(kernels, &KernelCode::takes_f16);
+  // No CPU has dotprod without fp16, so here another engine's code cannot raise a false alarm.
+  if (!variant.gains_from_fp16 && variant.required->contains("dotprod") && multiplies_in_fp16(elf.at(code.p_vaddr))) {
+    variant.required->insert("fp16");
+  }
   if (variant.kleidiai && library.arch == "arm64") {
     variant.dispatched = matrix_kernels_in(elf.at(code.p_vaddr));
   }
   return variant;
 }
 
-std::optional<Library> inspect_file(const fs::path& path) {
-  const MappedFile file(path);
-  return is_elf(file.bytes()) ? std::optional(inspect_library(file.bytes(), path.filename(), path)) : std::nullopt;
+void list_engine_symbols(const Elf& elf, Library& library) {
+  elf.for_each_symbol(SHT_DYNSYM, [&](std::string_view name, const Elf64_Sym& symbol) {
+    const bool defined = symbol.st_shndx != SHN_UNDEF;
+    if (has_engine_name(name) && (defined || ELF64_ST_BIND(symbol.st_info) != STB_WEAK)) {
+      (defined ? library.exports : library.imports).emplace(name);
+    }
+  });
+}
+
+Library inspect_file(const fs::path& file, const std::string& path) {
+  return inspect_library(MappedFile(file).bytes(), path, file);
+}
+
+// From the name of `folder` on, as that may be an ABI's.
+std::string path_from(const fs::path& folder, const fs::path& file) {
+  return (fs::canonical(folder).filename() / file.lexically_relative(folder)).lexically_normal();
+}
+
+// Each once, however many links lead to it.
+std::vector<fs::path> code_among(std::vector<fs::path> files) {
+  std::set<fs::path> seen;
+  std::erase_if(files, [&](const fs::path& file) {
+    const bool is_code =
+        has_library_name(file.string()) || (file.extension() != ".o" && is_elf(MappedFile(file).bytes()));
+    return !is_code || !seen.insert(fs::canonical(file)).second;
+  });
+  return files;
 }
 
 std::vector<fs::path> dependencies_of(const Library& library, const fs::path& folder) {
@@ -72,20 +116,16 @@ std::vector<fs::path> dependencies_of(const Library& library, const fs::path& fo
     folders.emplace_back(replace_all(replace_all(entry, "${ORIGIN}", "$ORIGIN"), "$ORIGIN", folder.string()));
   }
   std::vector<fs::path> paths;
-  std::error_code unreadable;
   for (const auto& name : library.needed) {
-    const auto home =
-        std::ranges::find_if(folders, [&](auto& each) { return is_regular_file(each / name, unreadable); });
+    const auto home = std::ranges::find_if(folders, [&](auto& each) { return has_file(each, name); });
     if (home != folders.end()) {
       paths.push_back(*home / name);
     }
   }
   // ggml's registry opens CPU backends by name at run time.
   if (library.name.starts_with("libggml.so")) {
-    std::set<fs::path> neighbours{fs::directory_iterator(folder), {}};
-    std::ranges::copy_if(neighbours, std::back_inserter(paths), [&](const fs::path& path) {
-      return path.filename().string().starts_with("libggml-cpu") && path.extension() == ".so" &&
-             is_regular_file(path, unreadable);
+    std::ranges::copy_if(files_below(folder, 0), std::back_inserter(paths), [](const fs::path& path) {
+      return path.filename().string().starts_with("libggml-cpu") && path.extension() == ".so";
     });
   }
   return paths;
@@ -93,8 +133,10 @@ std::vector<fs::path> dependencies_of(const Library& library, const fs::path& fo
 
 } // namespace
 
-Library inspect_library(std::string_view bytes, const std::string& name, const std::string& source) {
-  Library library{.name = name, .arch = elf_arch(bytes, source)};
+Library inspect_library(std::string_view bytes, const std::string& path, const std::string& source) {
+  Library library{.name = file_name(path), .path = path};
+  // Apps also store scripts, data and models under library names.
+  library.arch = is_elf(bytes) ? elf_arch(bytes, source) : bytes.starts_with("GGUF") ? "GGUF" : "";
   if (library.arch != "arm64" && library.arch != "x86_64") {
     return library;
   }
@@ -102,7 +144,9 @@ Library inspect_library(std::string_view bytes, const std::string& name, const s
   if (elf.loaded_segments().empty()) {
     throw InputError(source + " is not a linked program or library", "Name the .so file or program made from it.");
   }
+  library.soname = join(elf.dynamic_strings(DT_SONAME), "");
   library.needed = elf.dynamic_strings(DT_NEEDED);
+  list_engine_symbols(elf, library);
   for (const int64_t tag : {DT_RUNPATH, DT_RPATH}) {
     if (const auto lists = elf.dynamic_strings(tag); !lists.empty()) {
       const auto folders = split(lists.front(), ':');
@@ -117,28 +161,51 @@ Library inspect_library(std::string_view bytes, const std::string& name, const s
 App inspect_files(const std::vector<fs::path>& paths) {
   App app;
   for (const auto& path : paths) {
-    if (auto library = inspect_file(path); library && (app.arch.empty() || library->arch == app.arch)) {
-      app.add(std::move(*library));
+    app.add(inspect_file(path, path.filename()));
+  }
+  return app;
+}
+
+bool is_unpacked_archive(const fs::path& folder) {
+  return has_file(folder, "base/manifest/AndroidManifest.xml") ||
+         (has_file(folder, "AndroidManifest.xml") && (is_directory(folder / "lib") || has_file(folder, "classes.jar")));
+}
+
+App inspect_libraries_in(const fs::path& folder) {
+  const auto paths_of = [&](const std::vector<fs::path>& files) {
+    std::vector<std::string> paths;
+    std::ranges::transform(files, std::back_inserter(paths), [&](auto& file) { return path_from(folder, file); });
+    return paths;
+  };
+  auto files = files_below(folder, is_unpacked_archive(folder) ? k_project_depth : 2);
+  // Below a folder that has code of its own, and no ABI's, lie other programs.
+  if (const auto own = files_below(folder, 0);
+      std::ranges::count(paths_of(files), "", abi_of) == std::ssize(files) && !code_among(own).empty()) {
+    files = own;
+  }
+  const auto code = code_among(files);
+  App app = outline_app(paths_of(files), paths_of(code));
+  for (const auto& file : code) {
+    if (const auto path = path_from(folder, file); is_to_be_read(path, app)) {
+      app.add(inspect_file(file, path));
     }
   }
   return app;
 }
 
 App inspect_with_dependencies(const fs::path& path) {
-  App app;
-  std::vector<fs::path> queue{path};
+  const auto path_of = [](const fs::path& file) { return path_from(file.parent_path(), file); };
+  std::vector<fs::path> queue{fs::absolute(path)};
   std::set<fs::path> seen{fs::canonical(path)};
+  App app = outline_app({}, {path_of(queue[0])});
   for (size_t next = 0; next < queue.size(); ++next) {
-    auto library = inspect_file(queue[next]);
-    if (!library || (next > 0 && library->arch != app.arch)) {
-      continue;
-    }
-    for (const auto& dependency : dependencies_of(*library, fs::canonical(queue[next]).parent_path())) {
+    auto library = inspect_file(queue[next], path_of(queue[next]));
+    for (const auto& dependency : dependencies_of(library, fs::canonical(queue[next]).parent_path())) {
       if (seen.insert(fs::canonical(dependency)).second) {
         queue.push_back(dependency);
       }
     }
-    app.add(std::move(*library));
+    app.add(std::move(library));
   }
   return app;
 }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 #include <cstring>
 
 namespace armdyno::doctor {
@@ -21,9 +20,13 @@ struct Encoding {
 
 constexpr Encoding k_load_or_store{0x0A000000, 0x08000000};
 constexpr Encoding k_store_register{0xBEC00000, 0xB8000000}; // STR and STUR of a W or X register
+constexpr Encoding k_address{0x9F000000, 0x10000000};        // ADR
+constexpr Encoding k_page_address{0x9F000000, 0x90000000};   // ADRP
+constexpr Encoding k_add_constant{0xFFC00000, 0x91000000};
 constexpr Encoding k_dot_by_vector{0x9FE0FC00, 0x0E809400, "dotprod"};
 constexpr Encoding k_dot_by_element{0x9FC0F400, 0x0F80E000, "dotprod"};
 constexpr Encoding k_matrix_multiply{0xDFE0F400, 0x4E80A400, "i8mm"};
+constexpr Encoding k_multiply_add_fp16{0xFFE0FC00, 0x4E400C00};
 constexpr Encoding k_start_streaming{0xFFFFF9FF, 0xD503417F, "sme"};
 constexpr std::array k_feature_encodings{
     k_dot_by_vector,
@@ -36,6 +39,7 @@ constexpr std::array k_feature_encodings{
 };
 
 constexpr size_t k_prologue_bytes = 192;
+constexpr size_t k_page_register_life_bytes = 1024;
 // With gcc and clang, ggml's kernels at -O0 reach at least 0.47 and 0.036. Optimized for Arm, at most 0.32.
 constexpr double k_arm_memory_share = 0.4;
 constexpr double k_x86_frame_moves_per_byte = 0.025;
@@ -44,6 +48,19 @@ uint32_t word_at(std::string_view code, size_t offset) {
   uint32_t word = 0;
   std::memcpy(&word, code.data() + offset, sizeof word);
   return word;
+}
+
+// The signed 21 bits of an ADR or ADRP.
+int64_t distance_in(uint32_t word) {
+  return static_cast<int32_t>((word >> 5U << 2U | (word >> 29U & 3U)) << 11U) >> 11;
+}
+
+bool has_run_of(const Encoding& encoding, int length, std::string_view code) {
+  int run = 0;
+  for (size_t offset = 0; offset + 4 <= code.size() && run < length; offset += 4) {
+    run = encoding.matches(word_at(code, offset)) ? run + 1 : 0;
+  }
+  return run == length;
 }
 
 bool is_unoptimized_arm(std::string_view code) {
@@ -113,6 +130,10 @@ Features features_used(std::string_view arch, std::string_view code) {
       }
     }
   }
+  // Every CPU with SVE has fp16, and ggml's F16 kernel then uses SVE in its place.
+  if (features.contains("sve")) {
+    features.emplace("fp16");
+  }
   return features;
 }
 
@@ -120,16 +141,32 @@ Features matrix_kernels_in(std::string_view code) {
   Features features;
   // Data can resemble one multiplication, but hardly three in a row.
   for (const auto& encoding : {k_dot_by_vector, k_dot_by_element, k_matrix_multiply, k_start_streaming}) {
-    const int run_needed = encoding.feature == "sme" ? 1 : 3;
-    int run = 0;
-    for (size_t offset = 0; offset + 4 <= code.size() && run < run_needed; offset += 4) {
-      run = encoding.matches(word_at(code, offset)) ? run + 1 : 0;
-    }
-    if (run == run_needed) {
+    if (has_run_of(encoding, encoding.feature == "sme" ? 1 : 3, code)) {
       features.emplace(encoding.feature);
     }
   }
   return features;
+}
+
+bool multiplies_in_fp16(std::string_view code) {
+  return has_run_of(k_multiply_add_fp16, 1, code);
+}
+
+bool refers_to(std::string_view code, uint64_t start, uint64_t address) {
+  std::array<size_t, 32> holds_page_until{};
+  for (size_t offset = 0; offset + 4 <= code.size(); offset += 4) {
+    const uint32_t word = word_at(code, offset);
+    const uint64_t here = start + offset;
+    if (k_page_address.matches(word) && (here >> 12U) + distance_in(word) == address >> 12U) {
+      holds_page_until.at(word & 31U) = offset + k_page_register_life_bytes;
+    }
+    const bool adds_the_rest = k_add_constant.matches(word) && (word >> 10U & 0xFFFU) == (address & 0xFFFU) &&
+                               offset < holds_page_until.at(word >> 5U & 31U);
+    if (adds_the_rest || (k_address.matches(word) && here + distance_in(word) == address)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 std::string list_features(const Features& features) {

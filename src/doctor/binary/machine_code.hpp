@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <set>
 #include <string>
 #include <string_view>
@@ -20,6 +21,12 @@ Features features_used(std::string_view arch, std::string_view code);
 
 // The matrix kernels (dotprod, i8mm, sme) anywhere in arm64 code that may have data mixed in.
 Features matrix_kernels_in(std::string_view code);
+
+// The same, for multiplications in fp16.
+bool multiplies_in_fp16(std::string_view code);
+
+// Whether arm64 code, loaded at `start`, computes this address: by ADR, or by ADRP and a later ADD.
+bool refers_to(std::string_view code, uint64_t start, uint64_t address);
 
 // As in "dotprod, fp16".
 std::string list_features(const Features& features);

@@ -1,42 +1,19 @@
 #include "doctor/build/build_folder.hpp"
 
 #include "doctor/build/compile_commands.hpp"
+#include "doctor/folders.hpp"
 #include "util/error.hpp"
-#include "util/file.hpp"
-#include "util/interrupt.hpp"
 
 #include <algorithm>
 
 namespace armdyno::doctor {
 namespace {
 
-constexpr int k_max_depth = 8;
-
 struct BuildFolder {
   std::string name;
   fs::file_time_type last_used;
   App app;
 };
-
-// Calls `visit` on `folder` and those below it, until it says that it has dealt with one.
-template <typename Visit> void walk(const fs::path& folder, const Visit& visit, int depth = 0) {
-  check_interrupt();
-  if (visit(folder) || depth == k_max_depth) {
-    return;
-  }
-  std::error_code unreadable;
-  for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
-    const auto name = entry.path().filename();
-    if (!entry.is_symlink(unreadable) && entry.is_directory(unreadable) && name != ".git" && name != "node_modules") {
-      walk(entry.path(), visit, depth + 1);
-    }
-  }
-}
-
-bool has_file(const fs::path& folder, const char* name) {
-  std::error_code unreadable;
-  return is_regular_file(folder / name, unreadable);
-}
 
 // build.ninja comes first, as it is what runs: a compile database is only written on request, and can be older.
 std::vector<CompileCommand> read_commands(const fs::path& folder) {

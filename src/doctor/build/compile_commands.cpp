@@ -11,7 +11,9 @@ namespace {
 bool is_cpu_backend_source(std::string_view path) {
   const auto name = path.substr(path.find_last_of("/\\") + 1);
   const bool in_folder = contains(path, "ggml-cpu/") || contains(path, "ggml-cpu\\");
-  return (in_folder || name == "ggml-cpu.c") && name != "cpu-feats.cpp" && !name.starts_with("kai_");
+  // Older versions, and some wrappers' copies, have no such folder.
+  const bool by_name = name.starts_with("ggml-cpu") || name == "repack.cpp";
+  return (in_folder || by_name) && name != "cpu-feats.cpp" && !name.starts_with("kai_");
 }
 
 std::string target_in(std::string_view command) {

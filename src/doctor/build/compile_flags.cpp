@@ -17,10 +17,45 @@ std::string last_flag(const CompileCommand& command, std::initializer_list<std::
   return flag == command.flags.rend() ? "" : *flag;
 }
 
-// Under any prefix, such as llama.rn's LM_.
-bool defines(const CompileCommand& command, std::string_view macro) {
-  return std::ranges::any_of(command.flags,
-                             [&](auto& flag) { return flag.starts_with("-D") && contains(flag, macro); });
+// What comes before `macro` in each definition of it that stands: "", or a wrapper's prefix, such as llama.rn's LM_.
+std::set<std::string> prefixes_of(const CompileCommand& command, std::string_view macro) {
+  std::set<std::string> prefixes;
+  std::string option; // as in "-D NAME"
+  for (const auto& word : command.flags) {
+    const auto flag = option + word.substr(0, word.find('='));
+    option = word == "-D" || word == "-U" ? word : "";
+    if (flag.ends_with(macro) && flag.size() >= macro.size() + 2) {
+      const auto prefix = flag.substr(2, flag.size() - macro.size() - 2);
+      if (flag.starts_with("-D")) {
+        prefixes.insert(prefix);
+      } else if (flag.starts_with("-U")) {
+        prefixes.erase(prefix);
+      }
+    }
+  }
+  return prefixes;
+}
+
+// ggml-cpu.cpp offers the repack kernels only if it sees the macro, and repack.cpp compiles either way.
+void describe_repack(const std::vector<CompileCommand>& commands, Variant& variant) {
+  for (const auto& command : commands) {
+    auto switched_on = prefixes_of(command, "GGML_USE_CPU_REPACK");
+    switched_on.merge(prefixes_of(command, "GGML_USE_CPU_AARCH64"));
+    // A definition under another prefix than the copy's own does nothing.
+    if (const auto own = prefixes_of(command, "GGML_USE_CPU"); !own.empty()) {
+      variant.macro_prefix = *own.rbegin();
+      std::erase_if(switched_on, [&](auto& prefix) { return !own.contains(prefix); });
+    }
+    if (command.source.ends_with("ggml-cpu.cpp")) {
+      variant.repack = !switched_on.empty();
+      return;
+    }
+    const bool could_be_on = command.source.ends_with("repack.cpp") || command.source.ends_with("-aarch64.cpp") ||
+                             !prefixes_of(command, "GGML_SCHED_MAX_COPIES").empty(); // ggml's own CMake files
+    if (!switched_on.empty() || (could_be_on && !variant.repack)) {
+      variant.repack = !switched_on.empty();
+    }
+  }
 }
 
 // The compiler takes its instructions from -march where it has both.
@@ -70,12 +105,7 @@ Variant describe_target(const std::vector<CompileCommand>& commands, const std::
     ++levels[level.empty() ? "no -O flag, which means -O0," : level];
     variant.optimized &= !level.empty() && level != "-O0";
     variant.asserts |= !last_flag(command, {"-DNDEBUG", "-UNDEBUG"}).starts_with("-D");
-    variant.kleidiai |= defines(command, "GGML_USE_CPU_KLEIDIAI");
-    if (defines(command, "GGML_USE_CPU_REPACK") || defines(command, "GGML_USE_CPU_AARCH64")) {
-      variant.repack = true;
-    } else if (defines(command, "GGML_SCHED_MAX_COPIES")) { // the mark of ggml's own CMake files
-      variant.repack = false;
-    }
+    variant.kleidiai |= !prefixes_of(command, "GGML_USE_CPU_KLEIDIAI").empty();
     // A flag given to one language alone leaves the other's kernels without it.
     const auto features = features_of(command, arch);
     if (&command == commands.data() ||
@@ -84,6 +114,7 @@ Variant describe_target(const std::vector<CompileCommand>& commands, const std::
       variant.arch_flag = arch_flag(command);
     }
   }
+  describe_repack(commands, variant);
   std::vector<std::string> counts;
   counts.reserve(levels.size());
   for (const auto& [level, count] : levels) {
@@ -124,6 +155,9 @@ std::optional<Features> features_of_arm_flag(std::string_view value) {
     } else if (name == "dotprod" || name == "fp16" || name == "i8mm" || name == "sve" || name == "sme") {
       features.insert(name);
     }
+  }
+  if (features.contains("sve")) {
+    features.insert("fp16");
   }
   return settles_dotprod ? std::optional(features) : std::nullopt;
 }

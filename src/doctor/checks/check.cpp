@@ -1,6 +1,7 @@
 #include "doctor/checks/check.hpp"
 
 #include "util/json.hpp"
+#include "util/text.hpp"
 
 #include <fmt/core.h>
 
@@ -59,6 +60,15 @@ std::string name_of(Severity severity) {
 
 std::string percent(double share) {
   return fmt::format("{:.0f}%", 100 * share);
+}
+
+std::string list_some(std::vector<std::string> items, std::string_view separator) {
+  constexpr size_t most = 4;
+  if (items.size() > most) {
+    items[most - 1] = fmt::format("and {} more", items.size() - most + 1);
+    items.resize(most);
+  }
+  return join(items, separator);
 }
 
 void to_json(Json& json, const Check& check) {

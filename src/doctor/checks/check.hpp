@@ -53,5 +53,7 @@ std::string name_of(Severity severity);
 
 // As in "42%".
 std::string percent(double share);
+// The first few, and how many more there are.
+std::string list_some(std::vector<std::string> items, std::string_view separator = ", ");
 
 } // namespace armdyno::doctor

@@ -1,8 +1,9 @@
 #include "doctor/live/sampler.hpp"
 
 #include "device/facts/kernel_text.hpp"
+#include "doctor/binary/archive.hpp"
+#include "doctor/binary/layout.hpp"
 #include "doctor/binary/library.hpp"
-#include "doctor/targets.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 
@@ -32,8 +33,7 @@ std::map<int, double> recent_ticks(const Device& device, const std::vector<int>&
 }
 
 bool is_system_code(const fs::path& path) {
-  const auto name = path.filename().string();
-  return !contains(name, "ggml") && !contains(name, "llama") &&
+  return !has_engine_name(path.filename().string()) &&
          std::ranges::any_of(
              std::array{"/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/", "/system/", "/apex/", "/vendor/", "/dev/"},
              [&](const char* folder) { return path.string().starts_with(folder); });

@@ -1,4 +1,4 @@
-#include "doctor/checks/build_fixes.hpp"
+#include "doctor/checks/fixes.hpp"
 
 #include <fmt/core.h>
 
@@ -53,8 +53,16 @@ std::string fix_features(std::string_view arch, const Features& features) {
       k_arm64_only);
 }
 
-std::string fix_repack() {
-  return set_options({{"GGML_CPU_REPACK", "ON"}});
+std::string fix_repack(std::string_view macro_prefix) {
+  return fmt::format("# If your own CMake file lists ggml's sources, with any prefix that your copy gives its macros:\n"
+                     "add_compile_definitions({}GGML_USE_CPU_REPACK)\n{}",
+                     macro_prefix, set_options({{"GGML_CPU_REPACK", "ON"}}));
+}
+
+std::string fix_toolchain() {
+  return "# Build it with the NDK, or take a release for Android:\n"
+         "cmake --toolchain $ANDROID_NDK/build/cmake/android.toolchain.cmake -DANDROID_ABI=arm64-v8a "
+         "-DANDROID_PLATFORM=android-28 -DCMAKE_BUILD_TYPE=Release";
 }
 
 std::string fix_missing_library(const std::string& name) {
@@ -63,6 +71,10 @@ std::string fix_missing_library(const std::string& name) {
   }
   if (name == "libc++_shared.so") {
     return gradle_arguments("\"-DANDROID_STL=c++_shared\"");
+  }
+  // Gradle packs only files that end in .so, and the NDK gives no library a version.
+  if (!name.ends_with(".so")) {
+    return fix_toolchain();
   }
   return fmt::format("Copy {} into src/main/jniLibs/arm64-v8a/.", name);
 }

@@ -1,5 +1,5 @@
-#include "doctor/checks/build_fixes.hpp"
-#include "doctor/checks/judge_app.hpp"
+#include "doctor/checks/app.hpp"
+#include "doctor/checks/fixes.hpp"
 #include "util/text.hpp"
 
 #include <fmt/core.h>
@@ -30,13 +30,26 @@ Features worth_using(const std::string& arch, const DeviceFacts* device) {
   return features;
 }
 
+// With no extension named, -march=armv8.2-a still allows Armv8.1's atomics, which a Cortex-A53 or A73 lacks.
+Features demands(const Variant& variant) {
+  const bool is_newer = contains(variant.arch_flag, "=armv8.") && !contains(variant.arch_flag, "=armv8.0");
+  return variant.required->empty() && is_newer ? Features{"Armv8.1"} : *variant.required;
+}
+
 Features lacking(const Variant& variant, const DeviceFacts* device) {
-  return device != nullptr ? minus(*variant.required, features_of(*device)) : Features{};
+  if (device == nullptr) {
+    return {};
+  }
+  const auto missing = minus(demands(variant), features_of(*device));
+  return device->has("fp16") || device->has("dotprod") ? minus(missing, {"Armv8.1"}) : missing;
 }
 
 std::string describe(const Variant& variant) {
+  const auto* repack = !variant.repack   ? " (whether repack is on cannot be seen)"
+                       : *variant.repack ? ", with repack"
+                                         : ", but repack is switched off";
   return fmt::format("{}{} uses {}{}{}", variant.name, variant.arch_flag.empty() ? "" : " (" + variant.arch_flag + ")",
-                     list_features(*variant.required), variant.repack == true ? ", with repack" : "",
+                     list_features(*variant.required), repack,
                      !variant.kleidiai            ? ""
                      : variant.dispatched.empty() ? ", with KleidiAI"
                                                   : ", with KleidiAI for " + list_features(variant.dispatched));
@@ -79,7 +92,10 @@ Check unused_features(const std::string& arch, const Features& unused, const Var
   if (unused.contains("i8mm")) {
     return finding(Severity::warning, published("1.2x in prefill and none in decode, on Q1_0 weights"));
   }
-  return finding(Severity::minor, unmeasured("F16 weights and attention are computed at half the vector width"));
+  return finding(
+      Severity::minor,
+      unmeasured(
+          "F16 weights and attention at half the vector width; none in versions of ggml that widen them to F32"));
 }
 
 } // namespace
@@ -94,16 +110,27 @@ Check judge_features(const App& app, const DeviceFacts* device) {
     });
     const auto evidence =
         describe(best) + (family.size() > 1 ? fmt::format(", the best of {} variants", family.size()) : "");
-    const auto unused = minus(wanted, *best.required);
+    const auto unused = minus(best.gains_from_fp16 ? wanted : minus(wanted, {"fp16"}), *best.required);
+    Checks findings;
     if (!unused.empty()) {
       const auto why = device != nullptr ? fmt::format("{} also has {}", device->name, list_features(unused))
                                          : fmt::format("nearly every recent CPU has {}", list_features(unused));
-      return unused_features(app.arch, unused, best, evidence + "; " + why,
-                             fix_features(app.arch, device != nullptr ? wanted : Features{"dotprod", "fp16"}));
+      findings.push_back(
+          unused_features(app.arch, unused, best, evidence + "; " + why,
+                          fix_features(app.arch, device != nullptr ? wanted : Features{"dotprod", "fp16"})));
     }
-    if (best.repack == false) {
-      return found("cpu-features", Severity::warning, evidence + ", but repack is switched off",
-                   published("1.8x to 1.9x in prefill and none in decode, on a Pixel 9"), fix_repack());
+    // Repack takes dotprod or AVX2, so a CPU with neither loses nothing.
+    if (best.repack == false && (wanted.contains("dotprod") || wanted.contains("avx2"))) {
+      findings.push_back(found("cpu-features", Severity::warning, evidence,
+                               published("1.8x to 1.9x in prefill and none in decode, on a Pixel 9"),
+                               fix_repack(best.macro_prefix)));
+    }
+    if (findings.size() == 2) {
+      findings[1].evidence = findings[0].evidence;
+      findings[0].fix = findings[1].fix = findings[0].fix + "\n" + findings[1].fix;
+    }
+    if (!findings.empty()) {
+      return std::ranges::min(findings, worse);
     }
     const auto spare =
         minus(device != nullptr ? minus(features_of(*device), {"sve2", "sme2", "bf16"}) : Features{}, *best.required);
@@ -116,7 +143,7 @@ Check judge_illegal_instructions(const App& app, const DeviceFacts* device) {
   const std::string id = "illegal-instructions";
   return judge_families(id, app, [&](const Family& family) {
     const Variant& safest = *std::ranges::min(family, {}, [&](const Variant* variant) {
-      return std::pair(lacking(*variant, device).size(), variant->required->size());
+      return std::pair(lacking(*variant, device).size(), demands(*variant).size());
     });
     if (const auto missing = lacking(safest, device); !missing.empty()) {
       return found(id, Severity::error,
@@ -125,9 +152,9 @@ Check judge_illegal_instructions(const App& app, const DeviceFacts* device) {
                    fatal("it cannot run there: expect a crash with SIGILL"),
                    fix_features(app.arch, features_of(*device)));
     }
-    if (device == nullptr && !safest.required->empty()) {
+    if (device == nullptr && !demands(safest).empty()) {
       return unknown(id, fmt::format("{} would crash a CPU without {}. Attach a phone to check it.", safest.name,
-                                     list_features(*safest.required)));
+                                     list_features(demands(safest))));
     }
     return ruled_out(id, fmt::format("{} runs on {}{}", safest.name,
                                      device != nullptr ? device->name : "any " + app.arch + " CPU",

@@ -1,4 +1,4 @@
-#include "doctor/checks/judge_process.hpp"
+#include "doctor/checks/process.hpp"
 
 #include "doctor/checks/judge_device.hpp"
 #include "util/text.hpp"

@@ -1,10 +1,11 @@
-#include "doctor/checks/judge_model.hpp"
+#include "doctor/checks/model.hpp"
 
 #include "util/text.hpp"
 #include "util/units.hpp"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 namespace armdyno::doctor {
@@ -28,6 +29,10 @@ public:
 
   int count() const { return m_count; }
   double share_of(const Portion& whole) const { return double(m_bytes) / double(std::max<uint64_t>(whole.m_bytes, 1)); }
+
+  std::string main_type() const {
+    return std::ranges::max_element(m_by_type, {}, [](auto& each) { return each.second; })->first;
+  }
 
   std::string types() const {
     std::vector<std::string> parts;
@@ -86,25 +91,43 @@ Check judge_fallback(const GgufInfo& model, const Portion& all) {
                unmeasured("more bytes to read for each token than the name suggests"), std::string(k_tune));
 }
 
+// Whether a type that is about as precise would reach the fast kernels. Q8_0 stands in for anything wider.
+bool could_be_fast(GgufTensor tensor, const DeviceFacts& device) {
+  const auto bytes_a_weight = [](ggml_type type) {
+    return double(ggml_type_size(type)) / double(ggml_blck_size(type));
+  };
+  tensor.type = bytes_a_weight(tensor.type) <= bytes_a_weight(GGML_TYPE_Q4_0) ? GGML_TYPE_Q4_0 : GGML_TYPE_Q8_0;
+  return tensor.columns % ggml_blck_size(tensor.type) == 0 && has_fast_kernel(tensor, device);
+}
+
+Cost cost_of_missing_kernels(const std::string& type, const DeviceFacts& device) {
+  if (device.arch == "arm64" && type == "q3_K") {
+    return published("2.8x in prefill and none in decode, Q3_K_L against Q4_0 on a CMF Phone 1");
+  }
+  return unmeasured(device.arch == "arm64" && type == "bf16" ? "ggml's dot product for BF16 has no vector code for Arm"
+                                                             : "slower prefill than with a repacked type");
+}
+
 Check judge_kernels(const GgufInfo& model, const Portion& all, const DeviceFacts& device) {
   if (!device.has("dotprod") && !device.has("avx2")) {
     return ruled_out("model-kernels",
                      device.name + " has no fast kernels for any type, so no other file would reach them");
   }
   Portion slow;
+  Portion unavoidable;
   for (const auto& tensor : model.multiplied_tensors()) {
     if (!has_fast_kernel(tensor, device)) {
-      slow.add(tensor);
+      (could_be_fast(tensor, device) ? slow : unavoidable).add(tensor);
     }
   }
-  const auto evidence =
-      fmt::format("{} of the matrices' bytes miss the fast kernels on {}{}", percent(slow.share_of(all)), device.name,
-                  slow.count() > 0 ? ": " + slow.types() : "");
+  const auto evidence = fmt::format(
+      "{} of the matrices' bytes needlessly miss the fast kernels on {}{}{}", percent(slow.share_of(all)), device.name,
+      slow.count() > 0 ? ": " + slow.types() : "",
+      unavoidable.count() > 0 ? "; no type as precise would be repacked in place of " + unavoidable.types() : "");
   if (slow.share_of(all) < k_share_that_matters) {
     return ruled_out("model-kernels", evidence);
   }
-  return found("model-kernels", Severity::warning, evidence,
-               published("2.8x in prefill and none in decode, Q3_K_L against Q4_0 on a CMF Phone 1"),
+  return found("model-kernels", Severity::warning, evidence, cost_of_missing_kernels(slow.main_type(), device),
                std::string(k_tune));
 }
 
@@ -155,7 +178,7 @@ bool has_fast_kernel(const GgufTensor& tensor, const DeviceFacts& device) {
   }
 }
 
-Checks judge_model(const GgufInfo& model, const DeviceFacts& device) {
+Checks judge_model(const GgufInfo& model, const DeviceFacts& device, ChosenBy chooser) {
   Portion all;
   for (const auto& tensor : model.multiplied_tensors()) {
     all.add(tensor);
@@ -163,7 +186,14 @@ Checks judge_model(const GgufInfo& model, const DeviceFacts& device) {
   if (all.count() == 0) {
     return {unknown("model-kernels", "the file holds no weights")};
   }
-  return {judge_bits(model), judge_fallback(model, all), judge_kernels(model, all, device), judge_fit(model, device)};
+  Checks checks{judge_bits(model), judge_fallback(model, all), judge_kernels(model, all, device)};
+  for (auto& check : checks) {
+    if (chooser == ChosenBy::tune && check.outcome == Outcome::found) {
+      check = ruled_out(check.id, check.evidence + "; but tune chose this file for this device");
+    }
+  }
+  checks.push_back(judge_fit(model, device));
+  return checks;
 }
 
 } // namespace armdyno::doctor

@@ -1,5 +1,5 @@
 #include "device/facts/kernel_text.hpp"
-#include "doctor/checks/judge_process.hpp"
+#include "doctor/checks/process.hpp"
 #include "protocol/settings.hpp"
 #include "util/text.hpp"
 
