@@ -11,7 +11,7 @@ namespace armdyno::cli {
 namespace {
 
 struct Options {
-  doctor::Request request;
+  doctor::Inquiry inquiry;
   std::optional<std::string> fail_on;
 };
 
@@ -30,7 +30,7 @@ bool fails(const doctor::Diagnosis& diagnosis, const std::string& level) {
 }
 
 ExitCode run_doctor(const Options& options) {
-  const auto diagnosis = doctor::diagnose(options.request);
+  const auto diagnosis = doctor::diagnose(options.inquiry);
   if (json_wanted()) {
     print_json(diagnosis);
   } else {
@@ -43,13 +43,16 @@ ExitCode run_doctor(const Options& options) {
 
 void define_doctor(Command& command) {
   const auto options = std::make_shared<Options>();
-  auto& request = options->request;
-  command.option("TARGET", request.targets, "An APK, AAB, AAR, .so, executable, build folder, GGUF or package name");
-  command.option("--device", request.device, "A phone's serial, or local").value_name("SERIAL");
-  command.option("--pid", request.pid, "Watch this process for a few seconds").between(1, 1 << 22).value_name("N");
-  command.option("--observed", request.observed_tok_s, "The app's decode speed, to compare with ours on the given GGUF")
+  auto& inquiry = options->inquiry;
+  command.option("TARGET", inquiry.targets,
+                 "An APK, AAB, AAR, .so, executable, GGUF, package name, or a folder with any");
+  command.option("--device", inquiry.device, "A phone's serial, or local").value_name("SERIAL");
+  command.option("--prompts", inquiry.prompts, "The app's requests, to find what breaks their reuse with the GGUF")
+      .value_name("LOG");
+  command.option("--pid", inquiry.pid, "Watch this process for a few seconds").between(1, 1 << 22).value_name("N");
+  command.option("--observed", inquiry.observed_tok_s, "The app's decode speed, to compare with ours on the given GGUF")
       .value_name("TOK_S");
-  command.flag("--pin-clocks", request.pin_clocks, "Measure with the clocks pinned and free, then restore them");
+  command.flag("--pin-clocks", inquiry.pin_clocks, "Measure with the clocks pinned and free, then restore them");
   command.option("--fail-on", options->fail_on, "Exit with 1 on a finding this severe").one_of({"warning", "error"});
   command.action([options] { return run_doctor(*options); });
 }

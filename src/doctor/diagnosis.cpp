@@ -4,11 +4,14 @@
 #include "doctor/checks/judge_device.hpp"
 #include "doctor/checks/model.hpp"
 #include "doctor/checks/process.hpp"
+#include "doctor/checks/prompts.hpp"
 #include "doctor/live/experiments.hpp"
 #include "doctor/live/sampler.hpp"
 #include "doctor/targets.hpp"
 #include "model/source/source.hpp"
 #include "util/progress.hpp"
+#include "workload/prompts.hpp"
+#include "workload/summary.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -16,22 +19,26 @@
 namespace armdyno::doctor {
 namespace {
 
-// Checks the request before any slow work, and returns the model to time, if one is wanted and given.
-std::optional<fs::path> model_to_time(const Request& request, const std::vector<Target>& targets) {
+// Checks the inquiry before any slow work, and returns the model to time, if one is wanted and given.
+std::optional<fs::path> model_to_time(const Inquiry& inquiry, const std::vector<Target>& targets) {
   const auto count = [&](Target::Kind kind) { return std::ranges::count(targets, kind, &Target::kind); };
-  if (request.observed_tok_s && (!std::isfinite(*request.observed_tok_s) || *request.observed_tok_s <= 0)) {
+  if (inquiry.observed_tok_s && (!std::isfinite(*inquiry.observed_tok_s) || *inquiry.observed_tok_s <= 0)) {
     throw InputError("--observed must be above zero",
                      "Give the app's generation speed in tokens a second, such as 4.5.");
   }
   if (count(Target::Kind::package) > 1) {
     throw InputError("several packages were named", "Check one at a time.");
   }
-  const bool has_process = request.pid || count(Target::Kind::package) > 0;
+  if (inquiry.prompts && count(Target::Kind::model) == 0) {
+    throw InputError("--prompts needs a GGUF, whose chat template turns the requests into tokens",
+                     "Name the model that the app runs, as in: armdyno doctor model.gguf --prompts requests.jsonl");
+  }
+  const bool has_process = inquiry.pid || count(Target::Kind::package) > 0;
   const bool needs_model =
-      request.observed_tok_s || (request.pin_clocks && (!has_process || count(Target::Kind::model) > 0));
+      inquiry.observed_tok_s || (inquiry.pin_clocks && (!has_process || count(Target::Kind::model) > 0));
   if (needs_model && count(Target::Kind::model) != 1) {
     throw InputError(
-        fmt::format("{} needs exactly one GGUF to time", request.observed_tok_s ? "--observed" : "--pin-clocks"),
+        fmt::format("{} needs exactly one GGUF to time", inquiry.observed_tok_s ? "--observed" : "--pin-clocks"),
         "Name the model that the app runs, as in: armdyno doctor com.example.app model.gguf");
   }
   if (!needs_model) {
@@ -44,12 +51,13 @@ std::optional<fs::path> model_to_time(const Request& request, const std::vector<
 
 class Examination {
 public:
-  explicit Examination(const Request& request) : m_request(request), m_pid(request.pid) {}
+  explicit Examination(const Inquiry& inquiry) : m_inquiry(inquiry), m_pid(inquiry.pid) {}
 
   Diagnosis run() {
-    const auto targets = resolve_targets(m_request.targets);
-    const auto gguf = model_to_time(m_request, targets);
-    if (m_request.device && (m_pid || !targets.empty())) {
+    const auto targets = resolve_targets(m_inquiry.targets);
+    const auto gguf = model_to_time(m_inquiry, targets);
+    const auto requests = m_inquiry.prompts ? read_prompts(*m_inquiry.prompts) : std::vector<Request>{};
+    if (m_inquiry.device && (m_pid || !targets.empty())) {
       device();
     }
     if (targets.empty() && !m_pid) {
@@ -62,10 +70,7 @@ public:
     }
     for (const auto& target : targets) {
       if (target.kind == Target::Kind::model) {
-        const auto model = read_gguf_info(target.parts[0]);
-        const auto facts = without_the_app(consult(device()));
-        add(target.name,
-            judge_model(model, facts, was_tuned_for(target.parts[0], facts) ? ChosenBy::tune : ChosenBy::user));
+        check_model(target, requests);
       } else if (target.kind == Target::Kind::app) {
         check_app(target.name, target.app, device_for(target.app));
       }
@@ -78,7 +83,7 @@ public:
 private:
   const Device& device() {
     if (!m_device) {
-      m_device = select_device(m_request.device, Purpose::inspect);
+      m_device = select_device(m_inquiry.device, Purpose::inspect);
     }
     return *m_device;
   }
@@ -95,7 +100,7 @@ private:
     if (app.variants.empty()) {
       return nullptr;
     }
-    if (app.arch == "x86_64" && !m_request.device) {
+    if (app.arch == "x86_64" && !m_inquiry.device) {
       m_local = m_local ? m_local : local_device();
       return m_local->facts.arch == app.arch ? &consult(*m_local) : nullptr;
     }
@@ -122,6 +127,21 @@ private:
     }
   }
 
+  void check_model(const Target& target, const std::vector<Request>& requests) {
+    const auto& gguf = target.parts[0];
+    const auto model = read_gguf_info(gguf);
+    const auto facts = without_the_app(consult(device()));
+    add(target.name, judge_model(model, facts, was_tuned_for(gguf, facts) ? ChosenBy::tune : ChosenBy::user));
+    if (m_inquiry.prompts) {
+      const auto summary = summarize_requests(gguf, requests);
+      note(armdyno::describe(summary));
+      if (summary.tools_left_out) {
+        m_diagnosis.skipped.push_back(target.name + ": the requests' tools, which its chat template leaves out");
+      }
+      add(target.name, {judge_prompt_reuse(find_prompt_reuse(gguf, requests))});
+    }
+  }
+
   void check_app(const std::string& subject, const App& app, const DeviceFacts* facts) {
     add(subject, judge_app(app, facts));
     for (const auto& part : app.skipped) {
@@ -134,10 +154,10 @@ private:
   }
 
   void check_devices() {
-    for (const auto& device : select_devices({m_request.device.value_or("local")}, Purpose::inspect)) {
+    for (const auto& device : select_devices({m_inquiry.device.value_or("local")}, Purpose::inspect)) {
       check_device(device);
     }
-    if (m_request.device) {
+    if (m_inquiry.device) {
       return;
     }
     const auto unreachable = [&](const std::string& subject, const Error& problem) {
@@ -187,7 +207,7 @@ private:
     }
     const bool alone = !gguf || !m_pid || device().facts.emulated || wait_until_idle(device(), *m_pid);
     auto& checks = m_diagnosis.checks;
-    if (m_request.pin_clocks && (gguf || m_pid)) {
+    if (m_inquiry.pin_clocks && (gguf || m_pid)) {
       if (std::ranges::count(checks, "frequency", &Check::id) == 0) {
         add(device().facts.serial, {unknown("frequency", "no app was watched")});
       }
@@ -197,15 +217,15 @@ private:
       frequency.subject = subject;
       frequency.evidence += alone ? "" : " (the app was still working)";
     }
-    if (m_request.observed_tok_s) {
-      m_diagnosis.gap = measure_gap(device(), *gguf, *m_request.observed_tok_s, checks);
+    if (m_inquiry.observed_tok_s) {
+      m_diagnosis.gap = measure_gap(device(), *gguf, *m_inquiry.observed_tok_s, checks);
       if (!alone && m_diagnosis.gap->best_tok_s) {
         m_diagnosis.gap->caveat = "The app was still working, so our speed and the ceilings are too low.";
       }
     }
   }
 
-  const Request& m_request;
+  const Inquiry& m_inquiry;
   std::optional<int> m_pid;
   uint64_t m_app_bytes = 0;
   std::optional<Device> m_device;
@@ -219,8 +239,8 @@ bool Diagnosis::reaches(Severity severity) const {
   return std::ranges::any_of(checks, [&](const Check& check) { return check.severity >= severity; });
 }
 
-Diagnosis diagnose(const Request& request) {
-  return Examination(request).run();
+Diagnosis diagnose(const Inquiry& inquiry) {
+  return Examination(inquiry).run();
 }
 
 } // namespace armdyno::doctor

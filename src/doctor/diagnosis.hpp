@@ -4,9 +4,10 @@
 
 namespace armdyno::doctor {
 
-struct Request {
+struct Inquiry {
   std::vector<std::string> targets;
   std::optional<std::string> device;
+  std::optional<std::string> prompts; // a log of the app's requests
   std::optional<int> pid;
   std::optional<double> observed_tok_s;
   bool pin_clocks = false;
@@ -24,7 +25,7 @@ struct Diagnosis {
 void to_json(Json& json, const Diagnosis& diagnosis);
 
 // Gathers the evidence and judges it. With no target and no process, checks this machine and every phone.
-Diagnosis diagnose(const Request& request);
+Diagnosis diagnose(const Inquiry& inquiry);
 
 // The elimination table, then the fixes.
 std::string render(const Diagnosis& diagnosis);

@@ -1,5 +1,6 @@
 #include "doctor/targets.hpp"
 
+#include "cache/file_hash.hpp"
 #include "doctor/binary/archive.hpp"
 #include "doctor/binary/elf.hpp"
 #include "doctor/binary/layout.hpp"
@@ -9,10 +10,9 @@
 #include "doctor/checks/check.hpp"
 #include "doctor/folders.hpp"
 #include "doctor/live/sampler.hpp"
-#include "model/source/model_folder.hpp"
+#include "model/gguf/parts.hpp"
 #include "model/source/stand_ins.hpp"
 #include "results/run.hpp"
-#include "util/hash.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>

@@ -183,7 +183,7 @@ def test_a_project_is_judged_by_its_newest_package_for_phones(tmp_path):
         os.utime(write_apk(outputs / name, {CPU: kernels()}), (age, age))
     result = doctor(tmp_path)
     assert {check["subject"] for check in result.checks} == {str(outputs / names[1])}
-    assert [name in result.skipped[0] for name in names] == [True, False, True, True]
+    assert [name in result.skipped[0].partition(": ")[2] for name in names] == [True, False, True, True]
     assert doctor(project(tmp_path, {CPU: kernels("libc.so.6")})).found == ["missing-libraries"]  # not yet packed
 
 
