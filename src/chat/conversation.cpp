@@ -3,21 +3,23 @@
 namespace armdyno {
 
 std::string Conversation::request_body(const std::string& message) const {
-  Json messages = Json::array();
+  auto request = m_server.target().prefix.body();
   for (const auto& [question, answer] : m_turns) {
-    messages.push_back({{"role", "user"}, {"content", question}});
-    messages.push_back({{"role", "assistant"}, {"content", answer}});
+    add_message(request, "user", question);
+    add_message(request, "assistant", answer);
   }
-  messages.push_back({{"role", "user"}, {"content", message}});
-  return json_line({{"messages", messages}, {"stream", true}, {"timings_per_token", true}});
+  add_message(request, "user", message);
+  request["stream"] = true;
+  request["timings_per_token"] = true;
+  return request_text(request);
 }
 
-Reply Conversation::ask(const std::string& message, const Listener& listener) {
-  Reply reply;
+ChatReply Conversation::ask(const std::string& message, const Listener& listener) {
+  ChatReply reply;
   const Stopwatch clock;
   const auto on_event = [&](const Json& event) {
     add_event(event, reply);
-    if (!reply.first_token_ms && !(reply.text.empty() && reply.thinking.empty())) {
+    if (!reply.first_token_ms && !(reply.text.empty() && reply.thinking.empty() && reply.tool_calls.empty())) {
       reply.first_token_ms = 1000 * clock.elapsed().count();
     }
   };
@@ -28,7 +30,7 @@ Reply Conversation::ask(const std::string& message, const Listener& listener) {
     if (error.value("type", "") == "exceed_context_size_error") {
       throw ContextFull(fmt::format("the context is full: this needs {} tokens, and there is room for {}",
                                     error.at("n_prompt_tokens").dump(), error.at("n_ctx").dump()),
-                        "Shorten the message, or tune with a larger --ctx.");
+                        "Shorten the message. " + m_server.context_advice());
     }
     throw;
   }

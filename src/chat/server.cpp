@@ -2,6 +2,7 @@
 
 #include "cache/folder.hpp"
 #include "chat/page.hpp"
+#include "chat/saved_prefix.hpp"
 #include "util/hash.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
@@ -19,16 +20,16 @@ fs::path copied_key_file(const ServerFolder& folder) {
 
 std::string identity_of(const ChatTarget& target) {
   const Run& run = target.saved.run;
-  return sha256(
-      json_line({run.model, run.file(run.recommendation->model).sha256, target.pick.build, target.pick.settings}));
+  return sha256(json_line({run.model, run.file(run.recommendation->model).sha256, target.pick.build,
+                           target.pick.settings, request_text(target.prefix.body())}));
 }
 
 std::string about(const ChatTarget& target) {
-  return json_line({{"model", target.saved.run.model},
-                    {"device", target.device.facts.name},
-                    {"build", target.pick.build},
-                    {"ctx", target.pick.settings.ctx},
-                    {"emulated", target.device.facts.emulated}});
+  return request_text({{"model", target.saved.run.model},
+                       {"device", target.device.facts.name},
+                       {"build", target.pick.build},
+                       {"emulated", target.device.facts.emulated},
+                       {"prefix", target.prefix.body()}});
 }
 
 // The arguments come from the settings, which are typed, and not from the run's llama_args, through which an edited
@@ -49,6 +50,9 @@ ChatServer::ChatServer(ChatTarget target, Lifetime lifetime, std::optional<int> 
   } else {
     start(lifetime, port);
   }
+  const Json model = m_llama->get("/v1/models").at("data").at(0).at("meta");
+  m_context = model.at("n_ctx");
+  m_trained_context = model.at("n_ctx_train");
   forward(lifetime, port);
   if (!m_target.device.transport->is_this_machine()) {
     copy_key(lifetime);
@@ -78,7 +82,7 @@ bool ChatServer::join_detached(Lifetime lifetime, std::optional<int> port) {
 
 void ChatServer::start(Lifetime lifetime, std::optional<int> port) {
   const Device& device = m_target.device;
-  const Build& build = usable_build(device.facts, m_target.pick.build);
+  usable_build(device.facts, m_target.pick.build); // before the model is copied
   // Otherwise people reach it through a forward alone, and any port will do.
   const bool used_directly = lifetime == Lifetime::detached || device.transport->is_this_machine();
   ServerOptions options{.arguments = server_arguments(m_target),
@@ -88,6 +92,25 @@ void ChatServer::start(Lifetime lifetime, std::optional<int> port) {
                         .site = {{"index.html", chat_page()}, {"about.json", about(m_target)}},
                         .expected_load =
                             Seconds(m_target.saved.run.trials[m_target.pick.trial].load_ms.value_or(5000) / 1000)};
+  if (m_target.prefix.empty()) {
+    launch(options, port);
+    return;
+  }
+  const SavedPrefix saved(device, options.identity);
+  std::ranges::copy(saved.server_arguments(), std::back_inserter(options.arguments));
+  launch(options, port);
+  try {
+    saved.warm_up(*m_llama, m_target.prefix);
+  } catch (const Interrupted&) {
+    const ScopedUninterruptible cleaning_up;
+    m_llama->folder().remove(); // a detached one would stay, unannounced
+    throw;
+  }
+}
+
+void ChatServer::launch(ServerOptions options, std::optional<int> port) {
+  const Device& device = m_target.device;
+  const Build& build = find_build(m_target.pick.build);
   try {
     m_llama.emplace(device, build, options);
   } catch (const PortTaken&) {
@@ -128,6 +151,14 @@ void ChatServer::copy_key(Lifetime lifetime) {
   fs::permissions(key_file().parent_path(), fs::perms::owner_all);
   write_file(key_file(), key());
   fs::permissions(key_file(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
+std::string ChatServer::context_advice() const {
+  return m_context < m_trained_context
+             ? fmt::format(
+                   "For more room, tune with a larger --ctx, up to the {} tokens that the model was trained on.",
+                   m_trained_context)
+             : fmt::format("The model was trained on no more than {} tokens.", m_trained_context);
 }
 
 std::optional<std::string> ChatServer::url() const {

@@ -1,6 +1,7 @@
 #include "chat/target.hpp"
 
 #include "cache/file_hash.hpp"
+#include "util/json.hpp"
 #include "util/paths.hpp"
 #include "util/text.hpp"
 
@@ -52,7 +53,8 @@ ChatTarget find_chat_target(SavedRun saved, const std::optional<std::string>& de
                                  shell_quote(device.facts.serial)));
   }
   DevicePick pick = *found;
-  return {std::move(saved), std::move(pick), std::move(device)};
+  SharedPrefix prefix(read_json_file(saved.folder / k_results_name).at("workload").value("shared_prefix", ""));
+  return {std::move(saved), std::move(pick), std::move(device), std::move(prefix)};
 }
 
 fs::path verified_model(const SavedRun& saved) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chat/prefix.hpp"
 #include "device/device.hpp"
 #include "results/run.hpp"
 
@@ -10,6 +11,7 @@ struct ChatTarget {
   SavedRun saved;
   DevicePick pick;
   Device device;
+  SharedPrefix prefix;
 };
 
 // The named device, else the run's one attached phone, else this machine if the run measured it. Throws, with the

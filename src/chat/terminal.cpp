@@ -12,6 +12,13 @@
 namespace armdyno {
 namespace {
 
+constexpr const char* k_help = "Type a message. /new starts again, Ctrl-C stops an answer, and Ctrl-D or /exit leaves.";
+
+// Such as /help, or a slip. A path or a sentence is a message.
+bool looks_like_command(const std::string& message) {
+  return message.starts_with('/') && message.find_first_of("/ \n", 1) == std::string::npos;
+}
+
 std::atomic<bool> stop_pressed{false};
 
 // While one is alive, Ctrl-C sets stop_pressed in place of ending the program.
@@ -32,7 +39,7 @@ private:
   struct sigaction m_before{};
 };
 
-std::string figures(ChatServer& server, const Reply& reply) {
+std::string figures(ChatServer& server, const ChatReply& reply) {
   std::vector<std::string> parts;
   if (reply.finish_reason.empty()) {
     parts.emplace_back("stopped");
@@ -50,16 +57,17 @@ std::string figures(ChatServer& server, const Reply& reply) {
     parts.push_back(format_bytes(*memory));
   }
   if (reply.prompt_tokens > 0) {
-    parts.push_back(fmt::format("{} of {} tokens used", reply.prompt_tokens + reply.generated_tokens,
-                                server.target().pick.settings.ctx));
+    parts.push_back(
+        fmt::format("{} of {} tokens used", reply.prompt_tokens + reply.generated_tokens, server.context()));
   }
   return "[" + join(parts, ", ") + "]";
 }
 
-Reply stream_answer(ChatServer& server, Conversation& conversation, const std::string& message, const Printer& print) {
+ChatReply stream_answer(ChatServer& server, Conversation& conversation, const std::string& message,
+                        const Printer& print) {
   size_t thought = 0;
   size_t printed = 0;
-  const auto show = [&](const Reply& reply) {
+  const auto show = [&](const ChatReply& reply) {
     std::fputs(printable(reply.thinking.substr(std::exchange(thought, reply.thinking.size()))).c_str(), stderr);
     if (printed == 0 && thought > 0 && !reply.text.empty()) {
       note("\n");
@@ -67,30 +75,33 @@ Reply stream_answer(ChatServer& server, Conversation& conversation, const std::s
     print(std::string_view(reply.text).substr(std::exchange(printed, reply.text.size())));
     return !stop_pressed;
   };
-  Reply reply;
+  ChatReply reply;
   try {
     reply = conversation.ask(message, show);
   } catch (...) {
     print(printed > 0 ? "\n" : "");
     throw;
   }
+  for (const auto& call : reply.tool_calls) {
+    print(fmt::format("{}{}({})", printed++ > 0 ? "\n" : "", call.name, call.arguments));
+  }
   print("\n");
   note(figures(server, reply));
   if (reply.finish_reason == "length") {
-    note("The context is full, so the answer was cut short. Tune with a larger --ctx for longer ones.");
+    note("The context is full, so the answer was cut short. " + server.context_advice());
   }
   return reply;
 }
 
 } // namespace
 
-Reply answer_prompt(ChatServer& server, const std::string& prompt, const Printer& print) {
+ChatReply answer_prompt(ChatServer& server, const std::string& prompt, const Printer& print) {
   Conversation conversation(server);
   return stream_answer(server, conversation, prompt, print);
 }
 
 void chat_in_terminal(ChatServer& server, const Printer& print) {
-  note("Type a message. /new starts again, Ctrl-C stops an answer, and Ctrl-D or /exit leaves.");
+  note(k_help);
   Conversation conversation(server);
   while (true) {
     print("\n> ");
@@ -101,6 +112,8 @@ void chat_in_terminal(ChatServer& server, const Printer& print) {
     }
     if (message == "/new") {
       conversation.clear();
+    } else if (looks_like_command(*message)) {
+      note(k_help);
     } else if (!message->empty()) {
       try {
         const ScopedStopKey stop_key;

@@ -8,7 +8,7 @@ namespace armdyno {
 using Printer = std::function<void(std::string_view)>;
 
 // Streams one answer.
-Reply answer_prompt(ChatServer& server, const std::string& prompt, const Printer& print);
+ChatReply answer_prompt(ChatServer& server, const std::string& prompt, const Printer& print);
 
 // Converses until Ctrl-D or /exit. Ctrl-C stops an answer; between answers it is an interrupt.
 void chat_in_terminal(ChatServer& server, const Printer& print);

@@ -3,6 +3,7 @@
 #include "chat/prompt_input.hpp"
 #include "chat/qr_code.hpp"
 #include "chat/terminal.hpp"
+#include "device/hazards.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
@@ -61,6 +62,7 @@ void announce(const ChatServer& server) {
 }
 
 void detach(ChatTarget target, const ChatOptions& options) {
+  warn_of(unplugging_hazard(target.device));
   const ChatServer server(std::move(target), Lifetime::detached, options.port);
   announce(server);
   const DeviceFacts& facts = server.target().device.facts;
@@ -98,12 +100,14 @@ void answer_piped_prompt(const ChatTarget& target, const ChatOptions& options) {
     answer_prompt(*server, prompt, print_text);
     return;
   }
-  const Reply reply = answer_prompt(*server, prompt, [](std::string_view /*text*/) {});
+  const ChatReply reply = answer_prompt(*server, prompt, [](std::string_view /*text*/) {});
   Json document = description(*server);
   document.update({{"answer", reply.text},
                    {"thinking", reply.thinking},
+                   {"tool_calls", reply.tool_calls},
                    {"finish_reason", reply.finish_reason},
                    {"prompt_tokens", reply.prompt_tokens},
+                   {"reused_tokens", reply.reused_tokens},
                    {"generated_tokens", reply.generated_tokens},
                    {"first_token_ms", reply.first_token_ms},
                    {"decode_tok_s", reply.decode_tok_s},

@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 
 #include "cli/output.hpp"
+#include "util/spelling.hpp"
 #include "util/text.hpp"
 #include "util/version.hpp"
 
@@ -58,6 +59,32 @@ std::string version_text() {
                      versions().kleidiai);
 }
 
+// For the first word that is no command or option, but is close to one.
+std::optional<InputError> find_slip(CLI::App& program) {
+  const auto chosen = program.get_subcommands();
+  std::vector<std::string> commands;
+  for (const CLI::App* command : program.get_subcommands(nullptr)) {
+    commands.push_back(command->get_name());
+  }
+  std::vector<std::string> options;
+  for (const CLI::Option* option : (chosen.empty() ? &program : chosen[0])->get_options(nullptr)) {
+    options.insert(options.end(), option->get_lnames().begin(), option->get_lnames().end());
+  }
+  for (const std::string& word : program.remaining(true)) {
+    const auto typed = word.substr(0, word.find('='));
+    const auto name = typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
+    const bool is_option = typed != name;
+    if (!is_option && !chosen.empty()) {
+      continue;
+    }
+    if (const auto meant = likely_meant(name, is_option ? options : commands)) {
+      return InputError(fmt::format("there is no {} '{}'", is_option ? "option" : "command", typed),
+                        fmt::format("Did you mean `{}{}`?", is_option ? "--" : "armdyno ", *meant));
+    }
+  }
+  return std::nullopt;
+}
+
 ExitCode parse_and_run(int argc, char** argv) {
   CLI::App program("A dynamometer for LLMs on Arm phones.", "armdyno");
   program.set_version_flag("--version", version_text);
@@ -70,6 +97,9 @@ ExitCode parse_and_run(int argc, char** argv) {
     program.exit(request);
     return ExitCode::done;
   } catch (const CLI::ParseError& error) {
+    if (auto slip = find_slip(program)) {
+      throw std::move(*slip);
+    }
     const auto chosen = program.get_subcommands();
     throw InputError(error.what(),
                      fmt::format("See `armdyno {}--help`.", chosen.empty() ? "" : chosen[0]->get_name() + " "));

@@ -1,5 +1,6 @@
 #include "device/lease.hpp"
 
+#include "device/hazards.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 
@@ -79,6 +80,8 @@ DeviceLease::DeviceLease(Device device) : m_held(std::make_unique<Held>()) {
         transport->start({"env", Transport::k_no_mark, "sh", "-c", holder_script(m_held->work_dir, m_held->device)});
     const auto answer = m_held->holder->read_line(k_patience);
     if (answer == "held") {
+      warn_of(sleeping_hazard(m_held->device));
+      warn_of(unplugging_hazard(m_held->device));
       return;
     }
     if (answer != "busy") {

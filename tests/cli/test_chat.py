@@ -93,6 +93,15 @@ def test_an_unusable_prompt_is_explained(tiny_run, cache, prompt, cause):
     assert not leftovers(cache)
 
 
+@pytest.mark.parametrize(
+    ("ctx", "advice"),
+    [(256, "larger --ctx, up to the 512 tokens"), (512, "no more than 512 tokens"), (1024, "no more than 512 tokens")],
+)
+def test_advice_on_a_full_context_stays_within_the_trained_length(tmp_path, ctx, advice):
+    short = tiny_gguf(tmp_path, num_hidden_layers=1, max_position_embeddings=512)
+    assert advice in armdyno("chat", local_run(tmp_path / "run", short, ctx=ctx), stdin="word " * 600, expect=2).err
+
+
 def test_a_prompt_in_another_encoding_is_refused_and_not_garbled(tiny_run, tmp_path):
     (tmp_path / "prompt").write_text("café", encoding="latin-1")
     done = run(["sh", "-c", '"$0" chat "$1" <"$2"', ARMDYNO, tiny_run, tmp_path / "prompt"], expect=2)
@@ -115,6 +124,8 @@ def test_the_terminal_chat_remembers_stops_and_starts_again(tiny, tmp_path):
             terminal.type(text)
             return terminal.read_until("\n> ")
 
+        help_text = say("/help\n")
+        assert "/new starts again" in help_text and "tokens used" not in help_text
         # Each fits alone, so only the history can fill the context.
         assert "tokens used" in say("a " * 100 + "\n")
         assert any("Type /new" in say("a " * 100 + "\n") for _ in range(8))
@@ -135,7 +146,7 @@ def test_the_terminal_chat_remembers_stops_and_starts_again(tiny, tmp_path):
 
 
 def test_the_server_is_private(tiny_run, cache):
-    users_own = {"LLAMA_API_KEY": "old", "LLAMA_ARG_API_PREFIX": "/elsewhere"}
+    users_own = {"LLAMA_API_KEY": "old", "LLAMA_ARG_API_PREFIX": "/elsewhere", "HF_TOKEN": "hf_private"}
     with serving(tiny_run, env=users_own) as served:
         bearer = {"Authorization": f"Bearer {served.key}"}
         assert re.fullmatch("[0-9a-f]{32}", served.key)
@@ -152,7 +163,8 @@ def test_the_server_is_private(tiny_run, cache):
 
         assert served.key_file.stat().st_mode & 0o077 == 0
         assert not processes_naming(served.key)
-        assert served.key not in Path(f"/proc/{served.server_pid}/environ").read_text()
+        environment = Path(f"/proc/{served.server_pid}/environ").read_text()
+        assert served.key not in environment and "hf_private" not in environment
         assert served.key not in served.key_file.with_name("log").read_text()
         assert "-c 256 -np 1 --cache-ram 0" in processes_naming(cache)[served.server_pid]
         with serving(tiny_run) as second:

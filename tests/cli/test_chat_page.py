@@ -4,7 +4,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from support.browser import PHONE_SIZE, console_errors, open_page, scrolls_sideways
-from support.chat import free_port, local_run, serving
+from support.chat import free_port, local_run, serving, shared_prefix
 from support.phone import wait_until
 from support.tiny_models import tiny_gguf
 
@@ -125,7 +125,7 @@ def test_stop_keeps_what_has_arrived(page):
 def test_a_full_context_is_explained_and_the_message_is_kept(page):
     long = "word " * 3000 + "end"
     ask(page, long)
-    assert "context is full" in text(page, "#notice")
+    assert "context is full" in text(page, "#notice") and "up to the 8192 tokens" in text(page, "#notice")
     assert page.find_element("id", "prompt").get_property("value") == long and not texts(page, "article")
     ask(page, "Go on for ever", "la ", repeat=" root")
     assert "context is full" in text(page, "#notice") and text(page, "#context") == "100%"
@@ -138,6 +138,26 @@ def test_without_the_key_the_page_asks_for_it(served):
     assert text(page, "#model") != MODEL
     page.find_element("id", "key").send_keys(f" {served.key} ", Keys.ENTER)
     wait_until(lambda: text(page, "#model") == MODEL and not text(page, "#notice"), "it opens")
+
+
+def test_the_runs_prefix_is_sent_and_a_call_is_shown(tiny_run, tmp_path):
+    tools = [{"type": "function", "function": {"name": "book", "description": "", "parameters": {"type": "object"}}}]
+    run = local_run(tmp_path, tiny_run / "model.gguf", ctx=2048, workload=shared_prefix("Be brief.", tools=tools))
+    with serving(run, "--port", free_port()) as server:
+        page = open_chat(server)
+        # A tiny model cannot call a tool, so these replies are made up.
+        call = {"index": 0, "function": {"name": "book", "arguments": '{"to": "<b>Oslo</b>"}'}}
+        event = json.dumps({"choices": [{"finish_reason": "tool_calls", "delta": {"tool_calls": [call]}}]})
+        page.execute_script(
+            """const event = arguments[0], send = window.fetch;
+            window.realFetch = async (path, options) => options.body ? new Response(event) : send(path, options);""",
+            f"data: {event}\n",
+        )
+        ask(page, "first")
+        assert texts(page, ".answer pre") == ['book({"to": "<b>Oslo</b>"})']
+        ask(page, "second")
+        sent = page.execute_script("return sent")
+        assert [each["content"] for each in sent["messages"]] == ["Be brief.", "second"] and sent["tools"] == tools
 
 
 def test_a_lost_server_is_explained(tiny_run):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.chat import Terminal, processes_naming, read_announcement
+from support.chat import Terminal, processes_naming, read_announcement, shared_prefix
 from support.phone import virtual_phone, wait_until
 from support.project import ARMDYNO, PEERS, run
 from support.runs import PHONE, write_run
@@ -34,9 +34,11 @@ def phone(shared_phone):
     shared_phone.armdyno("chat", "--stop")
 
 
-def phone_run(phone, folder, gguf, **facts):
-    facts = PHONE | {"serial": phone.serial, "emulated": True} | facts
-    return write_run(folder, gguf=gguf, build="arm64-dotprod-kleidiai", settings={"ctx": 256}, devices=[facts])
+def phone_run(phone, folder, gguf, **fields):
+    facts = PHONE | {"serial": phone.serial, "emulated": True}
+    return write_run(
+        folder, gguf=gguf, build="arm64-dotprod-kleidiai", settings={"ctx": 256}, devices=[facts], **fields
+    )
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +75,42 @@ def test_a_piped_prompt_is_answered_without_emulated_speeds(phone, tiny_run):
     reply = phone.armdyno("chat", tiny_run, "--json", stdin="Hello").json
     assert reply["generated_tokens"] > 0 and reply["emulated"]
     assert reply["decode_tok_s"] is None and reply["first_token_ms"] is None
+
+
+def test_a_second_launch_on_a_phone_starts_warm(phone, tiny_run, tmp_path):
+    run_folder = phone_run(phone, tmp_path, tiny_run / "model.gguf", workload=shared_prefix("Be brief."))
+    for restored in (False, True):
+        process, _ = serve(phone, run_folder)
+        process.terminate()
+        assert ("restored from an earlier launch" in process.stderr.read()) == restored
+
+
+def test_the_server_goes_before_the_users_apps_when_memory_runs_low(tiny_run):
+    meminfo = "MemTotal: 4000000 kB\nMemAvailable: {:7} kB\n"
+    with virtual_phone(files={"proc/meminfo": meminfo.format(2_000_000)}) as phone:
+        process, _ = serve(phone, tiny_run)
+        with (phone.root / "proc/meminfo").open("r+") as file:
+            file.write(meminfo.format(100_000))
+        assert process.wait() == 3
+        assert "ended to protect other apps, as free memory fell below 171 MB" in process.stderr.read()
+        assert is_clean(phone)
+
+
+def test_a_phone_behind_another_computers_adb_answers(tiny_run):
+    remote = {"ADB_SERVER_SOCKET": "tcp:10.77.1.1:5200"}
+    with virtual_phone() as phone:
+        phone.pull_cable()
+        phone.start(["adb", "-a", "server", "nodaemon"], env={"ANDROID_ADB_SERVER_PORT": 5200})
+        wait_until(lambda: phone.run(["adb", "connect", phone.serial], env=remote, expect=None).code == 0, "it listens")
+        done = phone.armdyno("chat", tiny_run, "--json", stdin="Hello", env=remote)
+        assert done.json["generated_tokens"] > 0 and "not served here" in done.err
+
+
+def test_file_transfer_mode_is_named_before_detaching(phone, tiny_run):
+    phone.shell("setprop sys.usb.config mtp,adb")
+    warned = phone.armdyno("chat", tiny_run, "--detach").err
+    phone.shell("setprop sys.usb.config adb")
+    assert "No data transfer" in warned and "file-transfer" not in phone.armdyno("chat", tiny_run, "--detach").err
 
 
 def test_sigkill_leaves_no_server_and_frees_the_port(phone, tiny_run):

@@ -82,9 +82,22 @@ def test_a_setting_that_was_unset_is_unset_again(phone):
     assert phone.setting(STAY_ON) is None
 
 
-def test_a_phone_that_forbids_settings_can_still_be_leased():
-    with virtual_phone(files={"system/bin/settings": "#!/bin/sh\necho SecurityException >&2; exit 255"}) as phone:
-        wait_for_lease(phone.start(scenario("HoldALease")))
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        ({}, ""),
+        ({"system/bin/settings": "#!/bin/sh\necho SecurityException >&2; exit 255"}, 'Turn on "Stay awake"'),
+        ({"system/bin/svc": "#!/bin/sh\nexit 0"}, 'Turn on "Stay awake"'),
+        ({"data/system/dumpsys/battery": "  USB powered: false\n"}, "is not charging"),
+        ({"data/system/dumpsys/usb": "current_functions=[\n ADB\n MTP\n]\n"}, "No data transfer"),
+        ({"data/system/dumpsys/usb": "current_functions=ADB\ncurrent_functions_applied=true\nscreen=MTP\n"}, ""),
+    ],
+    ids=["healthy", "refuses", "ignores", "on battery", "file transfer", "charging only"],
+)
+def test_a_lease_says_what_the_phones_settings_may_do_to_the_run(files, warning):
+    with virtual_phone(files=files) as phone:
+        _, said = wait_for_lease(phone.start(scenario("HoldALease"))).communicate("")
+        assert warning in said and said.count("Note: ") == bool(warning)
         assert phone.setting(STAY_ON) == "0"
 
 

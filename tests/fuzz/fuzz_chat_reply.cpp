@@ -7,7 +7,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) { // NOL
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
   try {
     armdyno::EventParser parser;
-    armdyno::Reply reply;
+    armdyno::ChatReply reply;
     for (const auto& events :
          {parser.feed(bytes.substr(0, size / 2)), parser.feed(bytes.substr(size / 2)), parser.finish()}) {
       for (const auto& event : events) {

@@ -68,6 +68,7 @@ COMMON_FILES = {
     "data/system/settings/global/stay_on_while_plugged_in": "0",
     "data/system/settings/global/low_power": "0",
     "data/system/dumpsys/power": "POWER MANAGER (dumpsys power)\n\nPower Manager State:\n  mWakefulness=Awake",
+    "data/system/dumpsys/usb": "USB MANAGER STATE (dumpsys usb):\n{\n  current_functions_applied=true\n}",
     "data/system/dumpsys/battery": "Current Battery Service state:\n  AC powered: false\n  USB powered: true\n"
     "  status: 2\n  level: 80\n  scale: 100\n  voltage: 4100\n  temperature: 280",
     "data/system/dumpsys/thermalservice": "IsStatusOverride: false\nThermal Status: 0\n"

@@ -23,9 +23,15 @@ from support.runs import LOCAL, write_run
 
 def local_run(folder: Path, gguf: Path, ctx: int = 256, **fields: Any) -> Path:
     """A made-up run that this machine can serve."""
-    here = next(each for each in armdyno("devices", "--json").json["devices"] if each["serial"] == "local")
+    (here,) = armdyno("devices", "--device", "local", "--json").json["devices"]
     facts = LOCAL | {"name": here["name"]}
     return write_run(folder, gguf=gguf, build=here["builds"][-1], settings={"ctx": ctx}, devices=[facts], **fields)
+
+
+def shared_prefix(system: str, **body: Any) -> dict[str, Any]:
+    """The workload of a run whose requests all start with this system prompt."""
+    prefix = json.dumps({"messages": [{"role": "system", "content": system}], **body})
+    return {"prompt_tokens": 256, "generate_tokens": 128, "requests": 2, "shared_prefix": prefix}
 
 
 def free_port() -> int:
@@ -69,6 +75,12 @@ class Served:
     @property
     def server_pid(self) -> int:
         return int(self.key_file.with_name("pid").read_text())
+
+
+def complete(served: Served, **body: Any) -> Any:
+    connection = http.client.HTTPConnection(served.url.removeprefix("http://"))
+    connection.request("POST", "/v1/chat/completions", json.dumps(body), {"Authorization": f"Bearer {served.key}"})
+    return json.load(connection.getresponse())
 
 
 @contextmanager

@@ -20,14 +20,18 @@ data: {"choices":[{"finish_reason":null,"delta":{"content":"Caf\u00e9\n"}}]}
 
 data: {"choices":[{"finish_reason":null,"delta":{"content":"data: é"}}]}
 
+data: {"choices":[{"delta":{"tool_calls":[{"index":0,"function":{"name":"f","arguments":"{"}}]}}]}
+
+data: {"choices":[{"delta":{"tool_calls":[{"index":0,"function":{"arguments":"}"}},{"index":1,"function":{"name":"g"}}]}}]}
+
 data: {"choices":[{"finish_reason":"stop","delta":{}}],"timings":{"cache_n":4,"prompt_n":6,"predicted_n":3,"predicted_per_second":12.5}}
 
 data: [DONE]
 )";
 
-Reply parse(std::string_view body, size_t piece = 1000) {
+ChatReply parse(std::string_view body, size_t piece = 1000) {
   EventParser parser;
-  Reply reply;
+  ChatReply reply;
   for (size_t start = 0; start < body.size() + piece; start += piece) {
     for (const Json& event : start < body.size() ? parser.feed(body.substr(start, piece)) : parser.finish()) {
       add_event(event, reply);
@@ -37,8 +41,10 @@ Reply parse(std::string_view body, size_t piece = 1000) {
 }
 
 TEST(Reply, IsTheSameHoweverTheBytesAreSplit) {
+  const std::vector<ChatToolCall> calls{{"f", "{}"}, {"g", ""}};
   for (size_t piece = 1; piece <= k_stream.size(); ++piece) {
-    EXPECT_THAT(parse(k_stream, piece), testing::FieldsAre("Café\ndata: é", "Hm", "stop", 10, 3, std::nullopt, 12.5));
+    EXPECT_THAT(parse(k_stream, piece),
+                testing::FieldsAre("Café\ndata: é", "Hm", calls, "stop", 10, 4, 3, std::nullopt, 12.5));
   }
 }
 
@@ -49,6 +55,16 @@ TEST(Reply, ARefusalIsToldFromNonsense) {
               testing::ThrowsMessage<SystemError>(testing::HasSubstr("no template")));
   EXPECT_THROW(parse(R"(data: {"choices":[{"delta":{"content":7}}]})"), SystemError);
   EXPECT_THROW(parse("data: {"), SystemError);
+}
+
+TEST(SharedPrefix, KeepsWhatShapesThePromptInItsOrder) {
+  const SharedPrefix prefix(R"({"grammar":"x","tools":[{"z":1,"a":2}],"messages":[]})");
+  EXPECT_EQ(request_text(prefix.body()), R"({"messages":[],"tools":[{"z":1,"a":2}]})");
+  EXPECT_FALSE(prefix.empty());
+  EXPECT_TRUE(SharedPrefix("").empty() && SharedPrefix(R"({"messages":[]})").empty());
+  for (const char* text : {"{", "[]", R"({"messages":7})"}) {
+    EXPECT_THROW(SharedPrefix{text}, InputError) << text;
+  }
 }
 
 TEST(PickFor, PrefersTheSerialAndAcceptsTheSameModelOfPhone) {

@@ -108,7 +108,7 @@ TEST_F(AnyDevice, OurSecretsAndSettingsStayHere) {
 
 TEST_F(AnyDevice, ADetachedProgramKeepsCleanAway) {
   const int pid = transport.start_detached({"sleep", "600"});
-  EXPECT_TRUE(eventually(fmt::format("grep -q '^sleep' /proc/{}/cmdline", pid)));
+  EXPECT_TRUE(eventually(fmt::format("grep -q sleep /proc/{}/comm", pid)));
   EXPECT_THROW(clean_work_dir(device, Removal::remove), SystemError);
   EXPECT_EQ(transport.shell(fmt::format("kill -9 -{}", pid)).exit_code, 0);
 }

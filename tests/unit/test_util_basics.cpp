@@ -4,6 +4,7 @@
 #include "util/parallel.hpp"
 #include "util/process.hpp"
 #include "util/progress.hpp"
+#include "util/spelling.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
 
@@ -38,6 +39,20 @@ TEST(Text, LinesTakeEitherEnding) {
   EXPECT_EQ(printable("a\033[2J\xC2\x9B"
                       "b\n\xC3\xA9"),
             "a[2Jb\n\xC3\xA9");
+}
+
+TEST(Spelling, ASlipGetsItsWordAndAnythingElseNone) {
+  const std::vector<std::string> choices{"tune", "chat", "bench", "quantize", "max-kl", "max-ram"};
+  for (const auto& [typed, meant] : {std::pair{"tnue", "tune"},
+                                     {"Chat", "chat"},
+                                     {"benchmark", "bench"},
+                                     {"quant", "quantize"},
+                                     {"max_kl", "max-kl"},
+                                     {"maxram", "max-ram"},
+                                     {"run", ""},
+                                     {"", ""}}) {
+    EXPECT_EQ(likely_meant(typed, choices).value_or(""), meant) << typed;
+  }
 }
 
 TEST(Units, AreReadAsPeopleTypeThem) {

@@ -7,7 +7,6 @@ const element = (tag, properties, ...children) => {
 
 const LOCKED = "This chat needs its key. Open the link that armdyno chat gave you, or enter the key below.";
 const UNREACHABLE = "The server does not answer. Check that armdyno chat is running and the phone is plugged in.";
-const FULL = "The context is full. Start a new chat, or tune with a larger --ctx.";
 
 // A browser may refuse storage; the chat then works without a history.
 const storage = {
@@ -20,7 +19,7 @@ const storage = {
 };
 
 let key = storage.read("key") ?? "";
-let about = null; // the model and the device, once the key is accepted
+let about = null; // the model, the device and the run's shared prefix, once the key is accepted
 let chat = null;
 let answering = null; // the AbortController of the reply under way
 
@@ -34,10 +33,17 @@ function notify(text) {
 class Refusal extends Error {}
 const explain = (error) => (error instanceof Refusal ? error.message : UNREACHABLE);
 
+function contextAdvice() {
+  if (!about) return "";
+  return about.n_ctx < about.n_ctx_train
+    ? `For more room, tune with a larger --ctx, up to the ${about.n_ctx_train} tokens that the model was trained on.`
+    : `The model was trained on no more than ${about.n_ctx_train} tokens.`;
+}
+
 function refusal(error) {
   if (error.type !== "exceed_context_size_error") return new Refusal(`The server failed: ${error.message}`);
   return new Refusal(`The context is full: this needs ${error.n_prompt_tokens} tokens, and there is room for ` +
-    `${error.n_ctx}. Shorten the message, start a new chat, or tune with a larger --ctx.`);
+    `${error.n_ctx}. Shorten the message, or start a new chat. ${contextAdvice()}`);
 }
 
 async function request(path, options = {}) {
@@ -62,9 +68,14 @@ async function* events(response) {
   }
 }
 
+async function fetchAbout() {
+  const [run, models] = await Promise.all(["about.json", "v1/models"].map(async (path) => (await request(path)).json()));
+  return { ...models.data[0].meta, ...run };
+}
+
 async function refresh() {
   try {
-    about ??= await (await request("about.json")).json();
+    about ??= await fetchAbout();
     document.title = $("model").textContent = about.model;
     $("device").textContent = `${about.device} · ${about.build}`;
     const megabytes = ((await (await request("memory_kib.json")).json()) * 1024) / 1e6;
@@ -114,7 +125,8 @@ function viewOf(message) {
   }
   const speed = message.emulated ? "" : figuresOf(message).speed;
   const figures = [message.tokens && `${message.tokens} tokens`, speed, message.ending].filter(Boolean).join(" · ");
-  view.append(element("div", { className: "answer" }, ...renderMarkdown(message.content)),
+  view.append(element("div", { className: "answer" }, ...renderMarkdown(message.content),
+    ...(message.calls ?? []).map((call) => element("pre", {}, `${call.name}(${call.arguments})`))),
     element("p", { className: "figures" }, figures));
   return view;
 }
@@ -140,27 +152,35 @@ function redrawReplySoon() {
   }, 100);
 }
 
+const hasBegun = (reply) => reply.content || reply.thinking || reply.calls.length;
+
 async function receive(messages, reply, signal) {
+  const { prefix } = (about ??= await fetchAbout());
   const start = performance.now();
-  const body = JSON.stringify({ messages, stream: true, timings_per_token: true });
+  const body = JSON.stringify({ ...prefix, messages: [...prefix.messages, ...messages], stream: true, timings_per_token: true });
   let finish = null;
   for await (const event of events(await request("v1/chat/completions", { method: "POST", body, signal }))) {
     if (event.error) throw refusal(event.error);
     const choice = event.choices[0];
     reply.content += choice?.delta.content ?? "";
     reply.thinking += choice?.delta.reasoning_content ?? "";
-    if (reply.content || reply.thinking) reply.firstTokenMs ??= performance.now() - start;
+    for (const piece of choice?.delta.tool_calls ?? []) {
+      const call = (reply.calls[piece.index] ??= { name: "", arguments: "" });
+      call.name += piece.function.name ?? "";
+      call.arguments += piece.function.arguments ?? "";
+    }
+    if (hasBegun(reply)) reply.firstTokenMs ??= performance.now() - start;
     if (event.timings) {
       const { cache_n, prompt_n, predicted_n, predicted_per_second } = event.timings;
       reply.tokens = predicted_n;
       if (predicted_n > 1) reply.tokensPerSecond = predicted_per_second;
-      if (about) reply.contextUsed = Math.min(1, (cache_n + prompt_n + predicted_n) / about.ctx);
+      if (about) reply.contextUsed = Math.min(1, (cache_n + prompt_n + predicted_n) / about.n_ctx);
     }
     finish = choice?.finish_reason ?? finish;
     redrawReplySoon();
   }
   if (!finish) throw new Refusal(UNREACHABLE);
-  if (finish === "length") throw new Refusal(FULL);
+  if (finish === "length") throw new Refusal(`The context is full. Start a new chat. ${contextAdvice()}`);
 }
 
 function setAnswering(controller) {
@@ -182,9 +202,11 @@ async function send() {
   const content = $("prompt").value.trim();
   if (!content || answering) return;
   const asked = chat; // another chat may be opened meanwhile
-  const reply = { role: "assistant", content: "", thinking: "", emulated: about?.emulated };
+  const reply = { role: "assistant", content: "", thinking: "", calls: [], emulated: about?.emulated };
   asked.messages.push({ role: "user", content });
-  const messages = asked.messages.map(({ role, content }) => ({ role, content }));
+  // A message that got no text in reply, such as one answered by a call, is left out with that reply.
+  const messages = asked.messages.filter((message, index, all) => (all[index | 1] ?? message).content)
+    .map(({ role, content }) => ({ role, content }));
   asked.messages.push(reply);
   setPrompt("");
   notify("");
@@ -196,7 +218,7 @@ async function send() {
     const stopped = answering.signal.aborted;
     reply.ending = stopped ? "stopped" : "cut short";
     if (!stopped) notify(explain(error));
-    if (!reply.content && !reply.thinking) {
+    if (!hasBegun(reply)) {
       asked.messages.splice(-2);
       setPrompt([content, $("prompt").value].filter(Boolean).join("\n"));
       showChat();
