@@ -55,7 +55,7 @@ def test_a_timestamp_costs_the_text_after_it_and_the_fix_cures_it(model, tmp_pat
     assert re.match(r"the system prompt changes: line 2 has .*10:01.* where line 1 .*10:00", check["evidence"])
     cost = re.match(r"(\d+) tokens computed again on each of 5 of 5 requests", check["cost"])
     counted = run([PEERS / "llama-tokenize", "-m", model, "-p", RULES, "--ids", "--log-disable"]).json
-    assert len(counted) <= int(cost[1]) <= len(counted) + 12  # and the template's markers
+    assert len(counted) <= int(cost[1]) <= len(counted) + 20  # with markers, and the questions' common start
 
     cured = [body(RULES, [{"role": "user", "content": f"It is 10:0{n}. Is it late?"}]) for n in range(6)]
     assert reuse(model, tmp_path, cured)["verdict"] == "ruled-out"
