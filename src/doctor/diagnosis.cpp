@@ -205,7 +205,7 @@ private:
     if (const auto problem = gguf ? why_unusable(device().facts) : std::nullopt) {
       throw SystemError(*problem);
     }
-    const bool alone = !gguf || !m_pid || device().facts.emulated || wait_until_idle(device(), *m_pid);
+    const bool alone = !gguf || !m_pid || wait_until_idle(device(), *m_pid);
     auto& checks = m_diagnosis.checks;
     if (m_inquiry.pin_clocks && (gguf || m_pid)) {
       if (std::ranges::count(checks, "frequency", &Check::id) == 0) {

@@ -126,13 +126,22 @@ private:
     }
   }
 
+  // Says so under the folder's first target, unless that was already named.
+  void pass_over(const Paths& files, size_t target) {
+    if (!files.empty() && target < targets.size()) {
+      targets[target].app.skipped.push_back("the other files here: " + list_some({files.begin(), files.end()}));
+    }
+  }
+
   void add_folder(const fs::path& folder) {
     const auto own = files_below(folder, 0);
     if (!is_new(folder)) {
       return;
     }
     if (const auto parts = only(own, is_part_of_an_app); !parts.empty()) {
+      const auto first = targets.size();
       add_archives(folder, parts);
+      pass_over(only(only(own, ending_in(".apk .aab .aar .so .gguf")), std::not_fn(is_part_of_an_app)), first);
       return;
     }
     if (!is_unpacked_archive(folder) && add_project(folder, own)) {
@@ -181,9 +190,7 @@ private:
     auto others =
         only(made, [&](auto& path) { return std::ranges::count(packages, path) == 0 && !is_part_of_an_app(path); });
     std::ranges::copy_if(own, std::back_inserter(others), ending_in(".gguf .so"));
-    if (!others.empty() && targets.size() > first) {
-      targets[first].app.skipped.push_back("the other files here: " + list_some({others.begin(), others.end()}));
-    }
+    pass_over(others, first);
     return build || !packages.empty() || !prebuilt.empty();
   }
 

@@ -157,6 +157,7 @@ def test_splits_are_one_app_however_they_are_named(tmp_path):
     bundle = write_zip(tmp_path / "app.apks", {"splits/base-master.apk": base, "splits/base-arm64_v8a.apk": split})
     for targets in [base], [base, split], [base.parent], [bundle]:
         assert doctor(*targets).found == ["optimization", "asserts"]
+    assert str(write_apk(base.with_name("other.apk"), {})) in doctor(base.parent).skipped[0]
 
 
 def test_two_apps_are_judged_apart(tmp_path):

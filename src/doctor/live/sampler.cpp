@@ -154,7 +154,7 @@ ProcessIdentity identify_process(const Device& device, int pid) {
 }
 
 App inspect_loaded_code(const Device& device, const ProcessFiles& files) {
-  const bool local = device.facts.serial == "local";
+  const bool local = device.transport->is_this_machine();
   std::vector<fs::path> paths;
   std::ranges::copy_if(files.code, std::back_inserter(paths), [&](const fs::path& path) {
     std::error_code unreadable;
