@@ -89,6 +89,7 @@ TEST(Prompts, EveryCommonJsonShapeGivesTheSamePromptAndAnswer) {
            R"({"messages": null, "text": "Hi", "tools": "", "max_tokens": -1})",
            R"({"user": "u-123", "content": "Hi"})",
            R"({"turns": ["Hi"]})",
+           R"({"prompt": "Hi", "response": {"status_code": 500, "body": {"error": {"message": "Try again"}}}})",
            R"([{"role": "user", "content": "Hi"}])",
            R"(["Hi"])",
            "\xEF\xBB\xBF[\r\n  {\"question\": \"Hi\"}\r\n]\r\n",
@@ -229,6 +230,7 @@ TEST(Prompts, ATableIsReadByItsHeader) {
   EXPECT_THAT(refusal("prompt\nHi\nYes, please", "p.csv"), HasSubstr("line 3, has more cells than the header"));
   EXPECT_THAT(refusal("prompt\n\"Hi\nYes", "p.csv"), HasSubstr("line 2, opens a quoted cell"));
   EXPECT_THAT(refusal("prompt\nA 5\" nail", "p.csv"), HasSubstr("line 2, has a quotation mark out of place"));
+  EXPECT_THAT(refusal("q,a\nA,B\n,C", "p.csv"), HasSubstr("line 3, has a row without a prompt"));
   EXPECT_THAT(refusal("prompt,prompt\nA,B", "p.csv"), HasSubstr("two columns named \"prompt\""));
   EXPECT_THAT(refusal("prompt,hint\nA,Think of birds", "p.csv"), HasSubstr("line 2, has text under \"hint\""));
 }
@@ -240,6 +242,7 @@ TEST(Prompts, RefusalsNameTheLineAndTheCause) {
            {"A title\n{\"prompt\": \"A\"}\n{\"prompt\": \"B\"}", "line 1"},
            {R"({"id": 1})", "line 1, has nothing under"},
            {R"({"prompt": null})", R"(nothing under "messages", "conversations", "prompt")"},
+           {R"({"user": "u-123", "content": ""})", "line 1, has nothing under"},
            {R"({"prompt": 7})", R"(has number where text should be, under "prompt")"},
            {R"({"prompt": "A", "temperature": "warm"})", R"(where a number should be, under "temperature")"},
            {R"({"prompt": "A", "article": "Two words"})", R"(line 1, has text under "article")"},

@@ -41,9 +41,11 @@ bool is_bookkeeping(std::string_view key) {
 // One ASCII word, or a date: an id or a label, and not something said.
 bool is_label(const std::string& text) {
   const auto in_word = [](unsigned char letter) { return letter > ' ' && letter < 0x7F; };
-  return text.size() <= k_max_label_bytes &&
+  return text.size() <= k_max_label_bytes && !text.ends_with('?') &&
          (std::ranges::all_of(text, in_word) || text.find_first_not_of("0123456789 :+-./TZ") == std::string::npos);
 }
+
+} // namespace
 
 // A list of single words may be the choices of a question.
 bool holds_text(const OrderedJson& value) {
@@ -54,8 +56,6 @@ bool holds_text(const OrderedJson& value) {
            return (value.is_array() && item.is_string()) || holds_text(item);
          });
 }
-
-} // namespace
 
 OrderedJson parse_ordered_json(std::string_view text, std::string_view source) {
   parse_json(text, source); // for its limits and its errors
@@ -162,9 +162,9 @@ void Fields::finish() const {
   }
 }
 
-void Fields::refuse_last(std::string_view expected) const {
-  m_place.refuse(
-      fmt::format("has {} where {} should be, under \"{}\"", m_last.value->type_name(), expected, m_last.key));
+void Fields::refuse_last(std::string_view expected, std::string_view remedy) const {
+  const char* found = m_last.value->type_name();
+  m_place.refuse(fmt::format("has {} where {} should be, under \"{}\"", found, expected, m_last.key), remedy);
 }
 
 std::string Fields::text_in(const OrderedJson& value) const {
@@ -179,7 +179,7 @@ std::string Fields::text_in(const OrderedJson& value) const {
     return join(parts, "\n");
   }
   if (find_field(value, {"text", "parts", "content"}) == nullptr) {
-    refuse_last("text");
+    m_place.refuse(fmt::format("has {} where text should be, under \"{}\"", value.type_name(), m_last.key));
   }
   Fields part(value, m_place, "text");
   part.take({"type"});

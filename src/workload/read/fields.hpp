@@ -31,6 +31,9 @@ bool is_one_of(std::string_view key, Keys keys);
 // The value of the first of `keys` that has one. Null if there is none, or if `json` is no object.
 const OrderedJson* find_field(const OrderedJson& json, Keys keys);
 
+// Whether a value says something, and is not only ids, labels, dates and numbers.
+bool holds_text(const OrderedJson& value);
+
 // A JSON object that knows which of its keys were read, so that no text in it is lost unnoticed.
 class Fields {
 public:
@@ -50,7 +53,7 @@ public:
   void finish() const;
 
   // Throws InputError for the value that was taken last.
-  [[noreturn]] void refuse_last(std::string_view expected) const;
+  [[noreturn]] void refuse_last(std::string_view expected, std::string_view remedy = {}) const;
   const LogPlace& place() const { return m_place; }
 
 private:

@@ -268,7 +268,9 @@ void MessageList::commit(const Draft& draft) {
 }
 
 void MessageList::add_answer(const OrderedJson& answer, const LogPlace& place) {
-  if (const OrderedJson* inner = inside_response(answer, place)) {
+  if (const OrderedJson* error = find_field(answer, {"error"}); error != nullptr && error->is_object()) {
+    place.unused_keys->emplace("responses that failed");
+  } else if (const OrderedJson* inner = inside_response(answer, place)) {
     add_answer(*inner, place);
   } else if (is_message(answer) || is_call(answer)) {
     add(answer, place);

@@ -114,7 +114,7 @@ OrderedJson take_number(Fields& record, Keys keys) {
     return value != nullptr ? *value : OrderedJson();
   }
   if (!value->is_string() || !parse_number<double>(value->get_ref<const std::string&>())) {
-    record.refuse_last("a number");
+    record.refuse_last("a number", "Write it as in 0.7 or 128, or leave it out.");
   }
   return parse_ordered_json(value->get_ref<const std::string&>(), record.place().name + " in a setting,");
 }

@@ -14,7 +14,6 @@ constexpr size_t k_max_requests = 1'000'000;
 constexpr size_t k_max_total_bytes = 512U << 20U; // a transcript's system message is copied into every turn
 
 const Keys k_conversation_keys = {"messages", "conversations", "conversation", "contents"};
-// "user" is last, as logs keep the user's id under it.
 const Keys k_prompt_keys = {"prompt", "instruction", "question", "query",   "turns", "input",
                             "text",   "content",     "message",  "request", "user"};
 const Keys k_answer_keys = {"expected",   "expected_answer", "expected_output", "answer", "output",
@@ -41,6 +40,9 @@ void add_messages(const OrderedJson& list, MessageList& messages, const LogPlace
 
 void take_prompt(Fields& record, MessageList& messages) {
   const LogPlace& place = record.place();
+  if (const OrderedJson* user = record.peek({"user"}); user && !holds_text(*user) && !record.peek({"assistant"})) {
+    record.set_aside({"user"}); // an id, and not what the user said
+  }
   const OrderedJson* main = record.peek(k_prompt_keys);
   if (main == nullptr) {
     place.refuse(R"(has nothing under "messages", "conversations", "prompt", "instruction" or "text")");
@@ -51,7 +53,8 @@ void take_prompt(Fields& record, MessageList& messages) {
   }
   if (main->is_array() && main->size() > 1 && main->front().is_string()) {
     record.take(k_prompt_keys);
-    record.refuse_last("one prompt, or messages with the answers between them,");
+    record.refuse_last("one prompt",
+                       "Give each prompt a line, or the turns as messages with the answers between them.");
   }
   std::vector<std::string> parts{record.take_text(k_prompt_keys)};
   for (const char* key : {"input", "context", "contexts", "passage", "document", "documents"}) {

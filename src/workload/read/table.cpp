@@ -90,6 +90,10 @@ OrderedJson record_of(const Row& row, const Header& header, const LogPlace& plac
       place.refuse(fmt::format("has two columns named \"{:.40}\"", key), "Rename or remove one of them.");
     }
   }
+  if (!record.empty() &&
+      std::ranges::none_of(header.keys, [&](auto& key) { return is_prompt_key(key) && record.contains(key); })) {
+    place.refuse("has a row without a prompt", "Fill it in, or remove the row.");
+  }
   return record;
 }
 
