@@ -4,12 +4,12 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from harness import MODELS, for_each_model, medians_in_turn, outcome, print_table
+from harness import MODELS, for_each_model, medians_in_turn, model_name, outcome, print_table
 from peers import Judge, add_text_options, llama_quantize, make_imatrix, turn_seconds
 from support.project import armdyno
 
 # Against Q8_0, and against the fastest stock file.
-TARGETS = {"135M": (1.5, 1.25), "360M": (1.5, 1.25), "1.7B": (1.8, 1.0)}
+TARGETS = {"135M": (1.5, 1.25), "360M": (1.5, 1.25), "1.7B": (1.8, 1.0), "Granite": (1.5, 1.25)}
 STOCK_TYPES = ["Q4_0", "IQ4_NL", "Q4_K_S", "Q4_K_M", "Q5_0", "Q5_K_M", "Q6_K", "Q8_0"]
 
 
@@ -18,7 +18,7 @@ def race(size: str, options: argparse.Namespace, files: dict[str, Path], judge: 
     timers = [partial(turn_seconds, path) for path in files.values()]
     turn = dict(zip(files, medians_in_turn(timers, options.rounds), strict=True))
     print_table(
-        f"SmolLM2-{size}: a turn of 256 tokens in and 128 out; stock files have an imatrix",
+        f"{model_name(size)}: a turn of 256 tokens in and 128 out; stock files have an imatrix",
         ["File", "MB", "KL on prose by people", "Turn, s", "Speed against Q8_0"],
         [
             [
@@ -40,37 +40,37 @@ def race(size: str, options: argparse.Namespace, files: dict[str, Path], judge: 
     for label, peer, target in [("Q8_0", "Q8_0", over_q8_0), (f"the fastest inside, {fastest}", fastest, over_stock)]:
         ratio = turn[peer] / turn["armdyno"]
         rows.append([f"Speed against {label}", f"{ratio:.2f}x", f"{target}x", outcome(ratio >= target)])
-    print_table(f"SmolLM2-{size}: targets", ["Figure", "Measured", "Target", "Outcome"], rows)
+    print_table(f"{model_name(size)}: targets", ["Figure", "Measured", "Target", "Outcome"], rows)
 
 
-def compare_other_text(size: str, options: argparse.Namespace, ours: Path, f16: Path, prose: Judge) -> None:
+def compare_other_text(size: str, options: argparse.Namespace, ours: Path, original: Path, prose: Judge) -> None:
     """Stock Q4_K_M has another overall KL than ours, so its other figures are scaled by the ratio on prose."""
-    stock = llama_quantize(f16, f16.parent, "Q4_K_M")
+    stock = llama_quantize(original, original.parent, "Q4_K_M")
     our_kl, stock_kl = prose.kl(ours), prose.kl(stock)
     scale = our_kl.mean / stock_kl.mean
     rows: list[list[object]] = [["prose", our_kl, stock_kl, "", ""]]
     for text in ("code", "languages"):
-        judge = Judge(f16, f16.parent, options.other_chunks, text)
+        judge = Judge(original, original.parent, options.other_chunks, text)
         our_kl, stock_kl = judge.kl(ours), judge.kl(stock)
         most = scale * stock_kl.mean
         rows.append([text, our_kl, stock_kl, f"{most:.4f}", outcome(our_kl.mean <= most)])
     header = ["Text by people", "armdyno", "Stock Q4_K_M", "Scaled to our KL on prose", "Outcome"]
-    print_table(f"SmolLM2-{size}: KL on other text", header, rows)
+    print_table(f"{model_name(size)}: KL on other text", header, rows)
 
 
 def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
-    f16, ours = folder / "f16.gguf", folder / "armdyno.gguf"
-    armdyno("convert", MODELS[size], "-o", f16)
+    original, ours = folder / "original.gguf", folder / "armdyno.gguf"
+    armdyno("convert", MODELS[size], "-o", original)
     made = armdyno("quantize", MODELS[size], "-o", ours, "--max-kl", options.max_kl, "--device", "local", "--json").json
     own = made["quality"]["kl_by_text"]
-    title = f"SmolLM2-{size}: KL on our held-out text, after {made['files_tried']} files"
+    title = f"{model_name(size)}: KL on our held-out text, after {made['files_tried']} files"
     print_table(title, list(own), [[f"{kl:.4f}" for kl in own.values()]])
 
-    imatrix = make_imatrix(f16, folder, options.imatrix_chunks)
-    stock = {kind: llama_quantize(f16, folder, kind, imatrix) for kind in [*options.types, "Q8_0"]}
-    judge = Judge(f16, folder, options.chunks)
+    imatrix = make_imatrix(original, folder, options.imatrix_chunks)
+    stock = {kind: llama_quantize(original, folder, kind, imatrix) for kind in [*options.types, "Q8_0"]}
+    judge = Judge(original, folder, options.chunks)
     race(size, options, {"armdyno": ours, **stock}, judge)
-    compare_other_text(size, options, ours, f16, judge)
+    compare_other_text(size, options, ours, original, judge)
 
 
 def main() -> None:

@@ -12,9 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.project import SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
+from support.project import GRANITE_350M, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
 
-MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B}
+MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B, "Granite": GRANITE_350M}
 
 
 @dataclass
@@ -66,6 +66,10 @@ def for_each_model(parser: argparse.ArgumentParser, compare: Callable[[str, argp
             folder.mkdir(parents=True, exist_ok=True)
             os.environ["ARMDYNO_CACHE"] = str(folder / "cache")
             compare(size, options, folder)
+
+
+def model_name(size: str) -> str:
+    return MODELS[size].partition("/")[2]
 
 
 def outcome(met: bool) -> str:

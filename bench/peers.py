@@ -111,14 +111,14 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--imatrix-chunks", type=int, default=16)
 
 
-def make_imatrix(f16: Path, folder: Path, chunks: int) -> Path:
+def make_imatrix(original: Path, folder: Path, chunks: int) -> Path:
     options = ["-f", _write_text(folder, "imatrix"), "-c", CONTEXT, "--chunks", chunks, "-t", THREADS, "--no-ppl"]
-    command = [PEERS / "llama-imatrix", "-m", f16, *options]
+    command = [PEERS / "llama-imatrix", "-m", original, *options]
     return _once(folder / f"imatrix-{chunks}.gguf", lambda path: run([*command, "-o", path]))
 
 
-def llama_quantize(f16: Path, folder: Path, kind: str, imatrix: Path | None = None) -> Path:
-    command = [PEERS / "llama-quantize", *(["--imatrix", imatrix] if imatrix else []), f16]
+def llama_quantize(original: Path, folder: Path, kind: str, imatrix: Path | None = None) -> Path:
+    command = [PEERS / "llama-quantize", *(["--imatrix", imatrix] if imatrix else []), original]
     output = folder / f"{kind}-{imatrix.stem if imatrix else 'plain'}.gguf"
     return _once(output, lambda path: run([*command, path, kind, THREADS]))
 
@@ -136,9 +136,9 @@ class Divergence:
 class Judge:
     """llama-perplexity's KL against one original model. Its logits, 25 MB a chunk for SmolLM2, go in `folder`."""
 
-    def __init__(self, f16: Path, folder: Path, chunks: int, text: str = "prose") -> None:
+    def __init__(self, original: Path, folder: Path, chunks: int, text: str = "prose") -> None:
         self._command = [PEERS / "llama-perplexity", "-c", CONTEXT, "-b", CONTEXT, "-t", THREADS]
-        record = [*self._command, "-m", f16, "-f", _write_text(folder, text), "--chunks", chunks]
+        record = [*self._command, "-m", original, "-f", _write_text(folder, text), "--chunks", chunks]
         self._logits = _once(folder / f"{text}-{chunks}.bin", lambda path: run([*record, "--kl-divergence-base", path]))
 
     def kl(self, gguf: Path) -> Divergence:

@@ -1,44 +1,48 @@
-"""Our Q4_0 against llama-quantize's with an imatrix: KL on prose by people, and the time and memory that ours takes."""
+"""Our Q4_0 against llama-quantize's: KL on prose by people, and the time and memory that ours takes."""
 
 import argparse
+import math
 from pathlib import Path
 
-from harness import MODELS, for_each_model, outcome, print_table, time_command
+from harness import MODELS, for_each_model, model_name, outcome, print_table, time_command
 from peers import Judge, add_text_options, llama_quantize, make_imatrix
 from support.project import ARMDYNO, armdyno
 
-MOST_KL_RATIO = 0.5
+MOST_KL_RATIO = {"135M": 0.25, "360M": 0.33, "1.7B": 0.33}
+MOST_KL = {"Granite": 0.05}
 MOST_MINUTES = {"135M": 3, "1.7B": 30}  # on 2 cores
 MOST_GB = {"1.7B": 8}
 
 
 def limit_row(label: str, value: float, limit: float | None) -> list[str]:
     verdict = ["none", ""] if limit is None else [f"at most {limit}", outcome(value <= limit)]
-    return [label, f"{value:.2f}", *verdict]
+    return [label, f"{value:.3f}", *verdict]
 
 
 def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
-    f16, ours = folder / "f16.gguf", folder / "ours.gguf"
+    original, ours = folder / "original.gguf", folder / "ours.gguf"
     from_nothing = not (folder / "cache" / "calibration").exists()
-    armdyno("convert", MODELS[size], "-o", f16)
+    armdyno("convert", MODELS[size], "-o", original)
     timing = time_command([ARMDYNO, "quantize", MODELS[size], "-o", ours, "--type", options.type])
 
-    imatrix = make_imatrix(f16, folder, options.imatrix_chunks)
+    imatrix = make_imatrix(original, folder, options.imatrix_chunks)
     files = {
-        "llama-quantize": llama_quantize(f16, folder, options.type),
-        "llama-quantize, imatrix": llama_quantize(f16, folder, options.type, imatrix),
+        "llama-quantize": llama_quantize(original, folder, options.type),
+        "llama-quantize, imatrix": llama_quantize(original, folder, options.type, imatrix),
         "armdyno": ours,
     }
-    judge = Judge(f16, folder, options.chunks)
+    judge = Judge(original, folder, options.chunks)
     kl = {name: judge.kl(path) for name, path in files.items()}
     print_table(
-        f"SmolLM2-{size} as {options.type}: {options.chunks * 255} tokens scored by llama-perplexity",
+        f"{model_name(size)} as {options.type}: {options.chunks * 255} tokens scored by llama-perplexity",
         ["Made by", "MB", "Mean KL", "99th percentile"],
         [[name, f"{path.stat().st_size / 1e6:.1f}", kl[name], f"{kl[name].p99:.3f}"] for name, path in files.items()],
     )
 
+    best_stock = min(found.mean for name, found in kl.items() if name != "armdyno" and math.isfinite(found.mean))
     rows = [
-        limit_row("KL against the imatrix's", kl["armdyno"].mean / kl["llama-quantize, imatrix"].mean, MOST_KL_RATIO),
+        limit_row("KL", kl["armdyno"].mean, MOST_KL.get(size)),
+        limit_row("KL against the better stock file's", kl["armdyno"].mean / best_stock, MOST_KL_RATIO.get(size)),
         limit_row("Size against llama-quantize's", ours.stat().st_size / files["llama-quantize"].stat().st_size, 1),
     ]
     if from_nothing:
@@ -47,7 +51,7 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
             limit_row("CPU minutes", timing.cpu_s / 60, None),
             limit_row("Peak memory, GB", timing.peak_rss_bytes / 1e9, MOST_GB.get(size)),
         ]
-    print_table(f"SmolLM2-{size}: armdyno quantize", ["Figure", "Measured", "Target", "Outcome"], rows)
+    print_table(f"{model_name(size)}: armdyno quantize", ["Figure", "Measured", "Target", "Outcome"], rows)
 
 
 def main() -> None:

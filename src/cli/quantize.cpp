@@ -9,7 +9,6 @@
 #include "util/units.hpp"
 
 #include <climits>
-#include <cmath>
 
 namespace armdyno::cli {
 namespace {
@@ -29,21 +28,20 @@ void check_arguments(const Arguments& arguments) {
     stock_file_type(*arguments.type);
   } else if (!arguments.max_kl) {
     throw InputError("neither --type nor --max-kl was given", "Add --type Q4_0, or --max-kl 0.05.");
-  } else if (!std::isfinite(*arguments.max_kl) || *arguments.max_kl <= 0) {
-    throw InputError(fmt::format("--max-kl must be above 0, not {}", *arguments.max_kl), "Try --max-kl 0.05.");
+  } else {
+    check_max_kl(*arguments.max_kl);
   }
 }
 
 // Before minutes of work, not after them.
-void check_output(const fs::path& output, const std::string& model) {
+void check_output(const fs::path& output, const std::optional<std::string>& prompts) {
   std::error_code absent;
   if (!output.has_filename() || fs::is_directory(output, absent)) {
     throw InputError(fmt::format("-o \"{}\" is not the name of a file", output.string()),
                      "Give one such as model.gguf.");
   }
-  if (fs::equivalent(output, model, absent)) {
-    throw InputError(fmt::format("{} is the model itself, which would be lost", output.string()),
-                     "Give -o another name.");
+  if (prompts) {
+    refuse_input_as_output(output, {*prompts}, "-o");
   }
   const AtomicFile never_committed(output);
 }
@@ -87,18 +85,20 @@ void print_result(const Arguments& arguments, const BudgetedFile& result, const 
 ExitCode quantize(const Arguments& arguments) {
   check_arguments(arguments);
   const auto prompts = arguments.prompts ? read_prompts(*arguments.prompts) : std::vector<Request>();
-  check_output(arguments.output, arguments.model);
+  check_output(arguments.output, arguments.prompts);
   const auto device = arguments.max_kl ? std::optional(select_device(arguments.device)) : std::nullopt;
-  const SourceModel model = prepare_model(arguments.model);
+  const SourceModel model = prepare_model_for(arguments.output, arguments.model);
   require_original(model);
+  require_working(model);
 
   const auto seed = static_cast<uint32_t>(arguments.seed);
   BudgetedFile result;
   if (device) {
     result = quantize_within_budget(model, *arguments.max_kl, time_kernels(*device, model), {}, prompts, seed);
   } else {
-    result.recipe = calibrated_recipe(model, *arguments.type);
-    result.file = quantize_calibrated(model, result.recipe, {seed, split_prompts(prompts).calibration});
+    const CalibrationOptions options{seed, split_prompts(prompts).calibration};
+    result.recipe = calibrated_recipe(model, *arguments.type, options);
+    result.file = quantize_calibrated(model, result.recipe, options);
   }
 
   copy_file_atomically(result.file.path, arguments.output);

@@ -1,16 +1,16 @@
 #include "quantize/calibrated.hpp"
 
+#include "cache/cache.hpp"
 #include "quantize/calibration/assembly.hpp"
 #include "quantize/calibration/compensated.hpp"
-#include "quantize/calibration/importance.hpp"
+#include "quantize/calibration/in_flight.hpp"
+#include "quantize/calibration/overflow.hpp"
 #include "quantize/replay/pass.hpp"
-#include "quantize/rounding/method.hpp"
+#include "quantize/rounding/exact.hpp"
+#include "quantize/sources.hpp"
 #include "quantize/stock.hpp"
-#include "util/hash.hpp"
-#include "util/paths.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
-#include "util/version.hpp"
 
 namespace armdyno {
 namespace {
@@ -26,15 +26,6 @@ void check_recipe(const SourceTensors& tensors, const Recipe& recipe) {
   }
 }
 
-std::string file_key(const CalibrationText& text, const Recipe& recipe) {
-  Hasher hasher;
-  hasher.update(fmt::format("{} {} {}\n", text.key, k_method_version, versions().llama_cpp));
-  for (const auto& [name, type] : recipe) {
-    hasher.update(fmt::format("{} {}\n", name, ggml_type_name(type)));
-  }
-  return hasher.finish().substr(0, 32);
-}
-
 bool covers(const Graph& graph, Recipe recipe) {
   recipe.erase(k_embedding_tensor);
   for (const Section& section : graph.sections) {
@@ -47,33 +38,59 @@ bool covers(const Graph& graph, Recipe recipe) {
   return recipe.empty();
 }
 
-// Beside the file, since a key inside would make it larger than llama-quantize's.
-fs::path method_note(const fs::path& path) {
-  return fs::path(path).replace_extension(".method");
+// Shelves the matrices that Q4_0 holds exactly, and returns the rest.
+Recipe keep_grids(const SourceTensors& tensors, const Recipe& recipe, Shelf& shelf) {
+  Recipe rest;
+  for (const auto& [name, type] : recipe) {
+    check_interrupt();
+    const bool may_fit = type == GGML_TYPE_Q4_0 && tensors.find(name) != nullptr;
+    if (const auto packed = may_fit ? pack_if_on_q4_0_grid(tensors.values(name)) : std::nullopt) {
+      shelf.put(name, {*packed});
+    } else {
+      rest[name] = type;
+    }
+  }
+  return rest;
 }
 
 void make_file(const fs::path& path, const SourceModel& model, const SourceTensors& tensors,
-               const CalibrationText& text, const Recipe& recipe) {
+               const CalibrationText& text, const Recipe& recipe, Shelf shelf) {
   const ScopedBufferReuse reuse;
-  const Shelf shelf(fs::path(path).replace_extension(".parts"));
-  const auto graph = checked_graph(model.gguf, tensors, text.windows[0]);
-  const bool compensated = graph && covers(*graph, recipe);
-  if (compensated) {
-    round_with_compensation(*graph, tensors, text, recipe, shelf);
+  const Recipe to_round = keep_grids(tensors, recipe, shelf);
+  const auto graph = checked_graph(model.gguf, tensors, longest_text(text.windows));
+  if (graph && covers(*graph, to_round)) {
+    round_with_compensation(*graph, tensors, text, to_round, shelf);
   } else {
-    note(fmt::format("{} cannot be run a layer at a time, so it is rounded with an imatrix, which loses more.",
+    note(fmt::format("{} has layers that armdyno cannot run backwards, so it is rounded without gradients.",
                      model.name));
-    round_by_importance(model, tensors, text, recipe, shelf);
+    round_in_flight(model.gguf, tensors, text.windows, to_round, shelf);
   }
-  write_file(method_note(path), compensated ? "error-compensated" : "imatrix");
   assemble_file(path, tensors, recipe, shelf);
-  shelf.remove_all();
+  shelf.clear();
 }
 
 } // namespace
 
-Recipe calibrated_recipe(const SourceModel& model, std::string_view type) {
-  return stock_recipe(model, type);
+std::vector<ggml_type> calibrated_types_for(int64_t columns) {
+  std::vector<ggml_type> types;
+  std::ranges::copy_if(k_calibrated_types, std::back_inserter(types),
+                       [&](ggml_type type) { return columns % ggml_blck_size(type) == 0; });
+  return types;
+}
+
+Recipe calibrated_recipe(const SourceModel& model, std::string_view type, const CalibrationOptions& options) {
+  Recipe recipe = stock_recipe(model, type);
+  auto peaks = activation_peaks(model, calibration_text(model, options));
+  const GgufInfo info = read_gguf_info(model.gguf);
+  for (auto& [name, wanted] : recipe) {
+    if (const ggml_type safe = safe_type(wanted, info.find(name)->columns, peaks[name]); safe != wanted) {
+      note(fmt::format("{} meets values up to {:.0f}, which could overflow a kernel for {}, so it is {}.",
+                       printable(name), std::max(peaks[name].input, peaks[name].output), type_label(wanted),
+                       type_label(safe)));
+      wanted = safe;
+    }
+  }
+  return recipe;
 }
 
 CalibratedFile quantize_calibrated(const SourceModel& model, const Recipe& recipe, const CalibrationOptions& options) {
@@ -81,12 +98,13 @@ CalibratedFile quantize_calibrated(const SourceModel& model, const Recipe& recip
   const SourceTensors tensors(model.gguf);
   check_recipe(tensors, recipe);
   const CalibrationText text = calibration_text(model, options);
-  const fs::path path = cache_dir() / "calibrated" / (file_key(text, recipe) + ".gguf");
-  const Fd lock = lock_file(fs::path(path).replace_extension(".lock"), "another armdyno that makes the same file");
-  if (!fs::exists(path) || !fs::exists(method_note(path))) {
-    make_file(path, model, tensors, text, recipe);
-  }
-  return {path, read_file(method_note(path))};
+  const Json inputs{text.key, recipe};
+  const CachedFile file =
+      cached_file({"calibrated", assets::k_rounding_sources, inputs}, "model.gguf", [&](const fs::path& path) {
+        make_file(path, model, tensors, text, recipe, Shelf({"unfinished", assets::k_rounding_sources, inputs}));
+        return Json();
+      });
+  return {file.path, "error-compensated", file.sha256};
 }
 
 } // namespace armdyno

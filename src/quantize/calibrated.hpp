@@ -16,7 +16,8 @@ struct CalibrationOptions {
 
 struct CalibratedFile {
   std::filesystem::path path; // in the cache
-  std::string method;         // "error-compensated", or "imatrix" where the architecture allows no more
+  std::string method;         // "error-compensated", or "original"
+  std::string sha256;
 };
 
 // The types that get error feedback. A recipe may name any other that ggml can write, for ggml's own rounding
@@ -24,12 +25,15 @@ struct CalibratedFile {
 constexpr std::array k_calibrated_types = {GGML_TYPE_Q4_0, GGML_TYPE_IQ4_NL, GGML_TYPE_Q4_K, GGML_TYPE_Q5_0,
                                            GGML_TYPE_Q5_K, GGML_TYPE_Q6_K,   GGML_TYPE_Q8_0};
 
-// For a name that stock_recipe() takes. The file is no larger than llama-quantize's of that name.
-Recipe calibrated_recipe(const SourceModel& model, std::string_view type);
+// Those of them that rows of this length allow.
+std::vector<ggml_type> calibrated_types_for(int64_t columns);
+
+// llama-quantize's types under this name, except that one whose kernels could overflow on the model's activations
+// gives way, with a note, to a safe one.
+Recipe calibrated_recipe(const SourceModel& model, std::string_view type, const CalibrationOptions& options);
 
 // Calibrates on the model's own text and rounds to the recipe. Cached; resumes by layer after a kill. Later
-// recipes for the same model and options reuse the calibration, which is two thirds of the work. Channels are
-// rescaled, so tensors from different files cannot be mixed.
+// recipes for the same model and options reuse the calibration, which is two thirds of the work.
 CalibratedFile quantize_calibrated(const SourceModel& model, const Recipe& recipe, const CalibrationOptions& options);
 
 } // namespace armdyno

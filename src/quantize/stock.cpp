@@ -1,14 +1,13 @@
 #include "quantize/stock.hpp"
 
+#include "cache/cache.hpp"
 #include "model/llama_model.hpp"
+#include "quantize/sources.hpp"
 #include "util/error.hpp"
 #include "util/file.hpp"
-#include "util/hash.hpp"
 #include "util/parallel.hpp"
-#include "util/paths.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
-#include "util/version.hpp"
 
 #include <../src/llama-ext.h> // exported by libllama, though not among its public headers
 #include <ggml-cpp.h>
@@ -27,7 +26,7 @@ constexpr std::pair<std::string_view, llama_ftype> k_file_types[] = {
     {"Q4_K_S", LLAMA_FTYPE_MOSTLY_Q4_K_S}, {"Q4_K_M", LLAMA_FTYPE_MOSTLY_Q4_K_M}, {"Q4_K", LLAMA_FTYPE_MOSTLY_Q4_K_M},
     {"Q5_0", LLAMA_FTYPE_MOSTLY_Q5_0},     {"Q5_1", LLAMA_FTYPE_MOSTLY_Q5_1},     {"Q5_K_S", LLAMA_FTYPE_MOSTLY_Q5_K_S},
     {"Q5_K_M", LLAMA_FTYPE_MOSTLY_Q5_K_M}, {"Q5_K", LLAMA_FTYPE_MOSTLY_Q5_K_M},   {"Q6_K", LLAMA_FTYPE_MOSTLY_Q6_K},
-    {"Q8_0", LLAMA_FTYPE_MOSTLY_Q8_0},     {"F16", LLAMA_FTYPE_MOSTLY_F16},
+    {"Q8_0", LLAMA_FTYPE_MOSTLY_Q8_0},     {"F16", LLAMA_FTYPE_MOSTLY_F16},       {"BF16", LLAMA_FTYPE_MOSTLY_BF16},
 };
 
 llama_model_quantize_params quantize_params(std::string_view type) {
@@ -90,6 +89,28 @@ std::vector<ggml_tensor*> ordered_tensors(const ggml_context_ptr& headers) {
   return tensors;
 }
 
+void run_llama_quantize(const SourceModel& model, std::string_view type, const fs::path& path) {
+  const auto params = quantize_params(type);
+  init_llama();
+  const auto headers = tensor_headers(model.gguf);
+  const auto tensors = ordered_tensors(headers);
+  Progress progress(fmt::format("Making stock {}", type), static_cast<double>(fs::file_size(model.gguf)));
+  size_t started = 0;
+  const ScopedTensorHook hook([&] {
+    check_interrupt();
+    if (started > 0 && started <= tensors.size()) {
+      progress.advance(static_cast<double>(ggml_nbytes(tensors[started - 1])));
+    }
+    ++started;
+  });
+  const bool failed = llama_model_quantize(model.gguf.c_str(), path.c_str(), &params) != 0;
+  check_interrupt();
+  if (failed) {
+    throw SystemError(fmt::format("llama.cpp cannot quantize {} to {}: {}", model.name, type, take_llama_errors()),
+                      fmt::format("Check the model, and that {} has room.", path.parent_path().string()));
+  }
+}
+
 } // namespace
 
 std::vector<std::string> stock_types() {
@@ -111,40 +132,16 @@ llama_ftype stock_file_type(std::string_view type) {
 }
 
 fs::path stock_file(const SourceModel& model, std::string_view type) {
-  const auto params = quantize_params(type);
-  if (params.ftype == LLAMA_FTYPE_MOSTLY_F16) {
+  if (lowercase(type) == lowercase(model.type)) {
     return model.gguf;
   }
+  const CacheKey key("stock", assets::k_stock_sources, {model.key, lowercase(type)});
   require_original(model);
-  const std::string key = sha256(model.key + versions().llama_cpp).substr(0, 32);
-  fs::path path = cache_dir() / "stock" / fmt::format("{}-{}.gguf", key, lowercase(type));
-  make_directories(path.parent_path());
-  const Fd lock = lock_file(fs::path(path).replace_extension(".lock"), "another armdyno that quantizes this model");
-  if (fs::exists(path)) {
-    return path;
-  }
-
-  init_llama();
-  const auto headers = tensor_headers(model.gguf);
-  const auto tensors = ordered_tensors(headers);
-  Progress progress(fmt::format("Making stock {}", type), static_cast<double>(fs::file_size(model.gguf)));
-  size_t started = 0;
-  const ScopedTensorHook hook([&] {
-    check_interrupt();
-    if (started > 0 && started <= tensors.size()) {
-      progress.advance(static_cast<double>(ggml_nbytes(tensors[started - 1])));
-    }
-    ++started;
-  });
-  AtomicFile file(path);
-  const bool failed = llama_model_quantize(model.gguf.c_str(), file.temporary_path().c_str(), &params) != 0;
-  check_interrupt();
-  if (failed) {
-    throw SystemError(fmt::format("llama.cpp cannot quantize {} to {}: {}", model.name, type, take_llama_errors()),
-                      fmt::format("Check the model, and that {} has room.", cache_dir().string()));
-  }
-  file.commit();
-  return path;
+  const auto make = [&](const fs::path& path) {
+    run_llama_quantize(model, type, path);
+    return Json();
+  };
+  return cached_file(key, lowercase(type) + ".gguf", make).path;
 }
 
 Recipe stock_recipe(const SourceModel& model, std::string_view type) {

@@ -14,7 +14,8 @@ namespace armdyno {
 std::vector<std::string> stock_types();
 llama_ftype stock_file_type(std::string_view type);
 
-// What llama-quantize makes of the model under this name (such as "Q4_K_M"), in the cache. "F16" is the model.
+// What llama-quantize makes of the model under this name (such as "Q4_K_M"), in the cache. The model's own type
+// gives the model itself.
 std::filesystem::path stock_file(const SourceModel& model, std::string_view type);
 
 // The types that llama-quantize gives each matrix under this name. Reads no weights.

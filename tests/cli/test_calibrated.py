@@ -2,6 +2,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import struct
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import numpy as np
 import pytest
 
 from support.gguf_files import read_gguf
-from support.project import ARMDYNO, BUILD, LLAMA_SOURCE, PEERS, armdyno, run
+from support.phone import virtual_phone, wait_until
+from support.project import ARMDYNO, BUILD, BUILDS, LLAMA_SOURCE, PEERS, armdyno, run
 from support.tiny_models import FAMILIES, tiny_gguf, tiny_weights, write_safetensors, write_tiny_model
 
 SMALL = {
@@ -41,9 +43,9 @@ def stock(model, folder, kind="Q4_0"):
     return folder / "stock.gguf"
 
 
-def kl_ratio(model, ours, theirs):
+def kl_of(model, *files):
     """By llama-perplexity, on text that calibration never sees."""
-    options = ["--kl-divergence-base", ours.parent / "logits.bin", "-c", 64, "-b", 64, "-t", 1]
+    options = ["--kl-divergence-base", files[0].parent / "logits.bin", "-c", 64, "-b", 64, "-t", 1]
     run([PEERS / "llama-perplexity", "-m", model, "-f", LLAMA_SOURCE / "CONTRIBUTING.md", "--chunks", 16, *options])
 
     def kl(path):
@@ -53,7 +55,17 @@ def kl_ratio(model, ours, theirs):
                 return float(found[1])
         raise AssertionError(result.err)
 
-    return kl(ours) / kl(theirs)
+    return [kl(path) for path in files]
+
+
+def kl_ratio(model, ours, theirs):
+    our_kl, their_kl = kl_of(model, ours, theirs)
+    return our_kl / their_kl
+
+
+def forget(cache, *kinds):
+    for kind in kinds:
+        shutil.rmtree(cache / kind)
 
 
 def changed_model(folder, change):
@@ -68,9 +80,11 @@ def changed_model(folder, change):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_loses_less_than_llama_quantize_in_the_same_types(tmp_path, family):
-    model = tiny_gguf(tmp_path, family, **SMALL)
+    model = tiny_gguf(tmp_path, family, precision="BF16", **SMALL)
     ours, theirs = tmp_path / "ours.gguf", stock(model, tmp_path)
-    assert quantize(model, ours).json["method"] == "error-compensated"
+    result = quantize(model, ours)
+    assert result.json["method"] == "error-compensated"
+    assert ("without gradients" in result.err) == (family == "lfm2")
     layouts = [{name: (t.shape, t.type) for name, t in read_gguf(path).tensors.items()} for path in (ours, theirs)]
     assert layouts[0] == layouts[1]
     assert ours.stat().st_size <= theirs.stat().st_size
@@ -97,8 +111,7 @@ def test_the_seed_and_the_prompts_decide_the_file(model, tmp_path):
 
 def test_rounding_gives_the_same_file_on_any_number_of_threads(model, tmp_path):
     quantize(model, tmp_path / "one.gguf")
-    for made in [*tmp_path.glob("cache/calibrated/*.gguf"), *tmp_path.glob("cache/calibration/*/*")]:
-        made.unlink()
+    forget(tmp_path / "cache", "calibrated", "sensitivities")
     quantize(model, tmp_path / "three.gguf", env={"ARMDYNO_THREADS": 3})
     assert (tmp_path / "one.gguf").read_bytes() == (tmp_path / "three.gguf").read_bytes()
 
@@ -110,7 +123,7 @@ def test_a_killed_run_resumes_and_makes_the_same_file(tmp_path):
     output, cache = tmp_path / "killed" / "out.gguf", tmp_path / "killed" / "cache"
     env = {**os.environ, **ONE_THREAD, "ARMDYNO_CACHE": str(cache)}
     # Once on the way back through the layers, and once while rounding them.
-    for saved, count in [("calibration/*/*", 70), ("calibrated/*.parts/*", 40)]:
+    for saved, count in [("sensitivities/*/parts/*", 70), ("unfinished/*/parts/*", 40)]:
         with subprocess.Popen([ARMDYNO, "quantize", model, "-o", output, "--type", "Q4_0"], env=env) as process:
             while len(list(cache.glob(saved))) < count and process.poll() is None:
                 time.sleep(0.002)
@@ -119,7 +132,7 @@ def test_a_killed_run_resumes_and_makes_the_same_file(tmp_path):
 
     assert "Resuming at layer" in quantize(model, output).err
     assert output.read_bytes() == (tmp_path / "whole" / "out.gguf").read_bytes()
-    assert not list(cache.glob("calibrated/*.parts"))
+    assert not list(cache.glob("unfinished/*/parts/*"))
 
 
 def test_dead_channels_and_huge_ones_survive(tmp_path):
@@ -135,30 +148,97 @@ def test_dead_channels_and_huge_ones_survive(tmp_path):
     assert kl_ratio(model, tmp_path / "ours.gguf", stock(model, tmp_path)) < 1
 
 
-def test_a_weight_that_is_not_a_number_is_named(model, tmp_path):
+def test_a_weight_that_is_not_a_number_is_refused(model, tmp_path):
     damaged = tmp_path / "damaged.gguf"
-    last_matrix = [name for name, tensor in read_gguf(model).tensors.items() if len(tensor.shape) > 1][-1]
     data = bytearray(model.read_bytes())
     data[-2048:-2046] = struct.pack("<e", np.nan)
     damaged.write_bytes(data)
     result = quantize(damaged, tmp_path / "out.gguf", expect=2)
-    assert last_matrix in result.err
-    assert "not finite" in result.err
+    assert "NaN" in result.err
+    assert not (tmp_path / "out.gguf").exists()
 
 
-def test_an_architecture_that_cannot_be_replayed_gets_an_imatrix_and_says_so(tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", ["calibration", "sensitivities", "calibrated"])
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: bytes(64) + data[64:]])
+def test_a_damaged_cache_entry_is_made_again_and_changes_nothing(model, tmp_path, kind, damage):
+    output = tmp_path / "out.gguf"
+    quantize(model, output)
+    good = output.read_bytes()
+    if kind != "calibrated":
+        forget(tmp_path / "cache", "calibrated")
+    files = [path for path in (tmp_path / "cache" / kind).rglob("*") if path.is_file()]
+    largest = max(files, key=lambda path: path.stat().st_size)
+    largest.write_bytes(damage(largest.read_bytes()))
+    assert "damaged" in quantize(model, output).err
+    assert output.read_bytes() == good
+
+
+def test_long_requests_are_calibrated_on_whole(tmp_path):
+    model = tiny_gguf(tmp_path, **{**SMALL, "max_position_embeddings": 4096}, num_hidden_layers=1)
+
+    def file_for(middle):
+        system = {"role": "system", "content": f"{'Be brief. ' * 100}{middle} {'Be kind. ' * 100}"}
+        requests = [{"messages": [system, {"role": "user", "content": f"Train {n}?"}]} for n in range(12)]
+        (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, requests)))
+        assert "leaves out" not in quantize(model, tmp_path / "out.gguf", "--prompts", tmp_path / "log.jsonl").err
+        return (tmp_path / "out.gguf").read_bytes()
+
+    assert file_for("Say yes.") != file_for("Say no.")
+
+
+def test_a_checkpoint_on_the_q4_0_grid_keeps_it(model, tmp_path):
+    expanded = tmp_path / "expanded.gguf"
+    run([PEERS / "llama-quantize", "--allow-requantize", stock(model, tmp_path), expanded, "F16", 1])
+    quantize(expanded, tmp_path / "ours.gguf")
+    ours, first = kl_of(expanded, tmp_path / "ours.gguf", tmp_path / "stock.gguf")
+    assert ours < 1.5 * first  # what rounding the activations costs
+
+
+def as_gemma2(tensors):
+    """Caps on attention scores in place of Gemma 3's norms on queries and keys."""
+    return {name: data for name, data in tensors.items() if not re.search("attn_[qk]_norm", name)}
+
+
+def as_phi3(tensors):
+    for layer in ("blk.0", "blk.1"):
+        for fused, parts in [("attn_qkv", ["attn_q", "attn_k", "attn_v"]), ("ffn_up", ["ffn_gate", "ffn_up"])]:
+            tensors[f"{layer}.{fused}.weight"] = np.vstack([tensors.pop(f"{layer}.{part}.weight") for part in parts])
+    return tensors
+
+
+def as_mixture(tensors):
+    random = np.random.default_rng(1)
+    for layer in ("blk.0", "blk.1"):
+        tensors[f"{layer}.ffn_gate_inp.weight"] = random.standard_normal((4, SMALL["hidden_size"]), np.float32) / 8
+        for part in ("gate", "up", "down"):
+            dense = tensors.pop(f"{layer}.ffn_{part}.weight")
+            tensors[f"{layer}.ffn_{part}_exps.weight"] = np.stack([random.permutation(dense) for _ in range(4)])
+    return tensors
+
+
+@pytest.mark.parametrize(
+    ("family", "architecture", "change", "keys"),
+    [
+        ("gemma3", "gemma2", as_gemma2, {}),
+        ("llama", "phi3", as_phi3, {}),
+        ("llama", "llama", as_mixture, {"expert_count": 4, "expert_used_count": 2}),
+    ],
+)
+def test_architectures_that_cannot_be_replayed_are_compensated_too(
+    tmp_path, monkeypatch, family, architecture, change, keys
+):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(LLAMA_SOURCE / "gguf-py")
     gguf = pytest.importorskip("gguf")
-    # Gemma 2 is Gemma 3 with caps on attention scores in place of norms on queries and keys.
-    source, model = gguf.GGUFReader(tiny_gguf(tmp_path, "gemma3", **SMALL)), tmp_path / "gemma2.gguf"
-    writer = gguf.GGUFWriter(model, "gemma2")
+    source, model = gguf.GGUFReader(tiny_gguf(tmp_path, family, **SMALL)), tmp_path / "other.gguf"
+    writer = gguf.GGUFWriter(model, architecture)
     for key, field in source.fields.items():
-        if key.startswith(("gemma3.", "tokenizer.")):
-            writer.add_key_value(key.replace("gemma3", "gemma2"), field.contents(), field.types[0], field.types[-1])
-    for tensor in source.tensors:
-        if not re.search("attn_[qk]_norm", tensor.name):
-            writer.add_tensor(tensor.name, tensor.data)
+        if key.startswith((f"{family}.", "tokenizer.")):
+            writer.add_key_value(key.replace(family, architecture), field.contents(), field.types[0], field.types[-1])
+    for key, value in keys.items():
+        writer.add_uint32(f"{architecture}.{key}", value)
+    for name, data in change({tensor.name: tensor.data for tensor in source.tensors}).items():
+        writer.add_tensor(name, data)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -166,18 +246,73 @@ def test_an_architecture_that_cannot_be_replayed_gets_an_imatrix_and_says_so(tmp
 
     ours, theirs = tmp_path / "ours.gguf", stock(model, tmp_path)
     result = quantize(model, ours)
-    assert result.json["method"] == "imatrix"
-    assert "rounded with an imatrix" in result.err
-    assert quantize(model, ours).json["method"] == "imatrix"
+    assert result.json["method"] == "error-compensated"
+    assert "without gradients" in result.err
     assert ours.stat().st_size <= theirs.stat().st_size
-    assert kl_ratio(model, ours, theirs) < 1.1
+    assert kl_ratio(model, ours, theirs) < 0.9
+
+
+@pytest.fixture(scope="module")
+def overflowing(tmp_path_factory):
+    """The input of its last matrix passes F16's range."""
+
+    def enlarge(weights):
+        weights["model.layers.1.mlp.up_proj.weight"] *= 3e4
+
+    return changed_model(tmp_path_factory.mktemp("overflowing"), enlarge)
+
+
+@pytest.mark.parametrize(
+    ("kind", "safe"), [("Q4_0", "IQ4_NL"), ("Q4_1", "IQ4_NL"), ("Q5_1", "Q5_0"), ("Q8_0", "Q8_0"), ("F16", "BF16")]
+)
+def test_a_type_that_could_overflow_gives_way_to_a_safe_one(overflowing, tmp_path, kind, safe):
+    result = quantize(overflowing, tmp_path / "ours.gguf", kind=kind)
+    assert result.json["recipe"]["blk.1.ffn_down.weight"] == safe
+    assert result.json["recipe"]["blk.0.ffn_down.weight"] == kind
+    assert ("could overflow" in result.err) == (safe != kind)
+    ours, theirs = kl_of(overflowing, tmp_path / "ours.gguf", stock(overflowing, tmp_path, safe))
+    assert ours < theirs + 0.01
+
+
+def test_a_budget_never_chooses_a_type_that_could_overflow(overflowing, tmp_path):
+    options = ["-o", tmp_path / "ours.gguf", "--max-kl", 1, "--device", "local", "--json"]
+    result = armdyno("quantize", overflowing, *options, env={**ONE_THREAD, "ARMDYNO_CACHE": tmp_path / "cache"}).json
+    assert result["recipe"]["blk.1.ffn_down.weight"] not in ("Q4_0", "Q4_K", "F16")
+    assert result["quality"]["kl"] <= 1
+
+
+def top_log_probs(phone, build, name):
+    """After a prompt and after one more token, which take different kernels. None if the server gives no numbers."""
+    socket = f"/data/local/tmp/{build}-{name}.sock"
+    command = f"/data/{build}/llama-server -m /data/{name}.gguf --host {socket} -c 64 -np 1 -t 1 --no-warmup"
+    phone.start(["adb", "shell", f"exec {command} > /dev/null 2>&1"])
+    url = "http://127.0.0.1:" + phone.adb("forward", "tcp:0", f"localfilesystem:{socket}").out.strip()
+    wait_until(lambda: phone.run(["curl", "-sf", f"{url}/health"], expect=None).code == 0, "the server is ready")
+    request = {"prompt": list(range(300, 316)), "n_predict": 2, "n_probs": 1, "temperature": 0, "ignore_eos": True}
+    reply = phone.run(["curl", "-sf", f"{url}/completion", "-d", json.dumps(request)], expect=None)
+    values = [token["logprob"] for token in reply.json.get("completion_probabilities", [])] if reply.code == 0 else []
+    return values if len(values) == 2 and None not in values else None
+
+
+def test_a_file_with_huge_activations_predicts_on_every_arm_build(overflowing, tmp_path):
+    builds = sorted(BUILDS.glob("arm64-*"))
+    if not builds:
+        pytest.skip("the Arm builds are not made")
+    quantize(overflowing, tmp_path / "ours.gguf", kind="Q4_1")
+    files = {f"data/{build.name}/llama-server": build / "llama-server" for build in builds}
+    files |= {"data/ours.gguf": tmp_path / "ours.gguf", "data/stock.gguf": stock(overflowing, tmp_path, "Q4_1")}
+    with virtual_phone("cortex-a710", files=files) as phone:
+        assert top_log_probs(phone, "arm64-plain", "stock") is None
+        found = [top_log_probs(phone, build.name, "ours") for build in builds]
+    assert None not in found
+    assert np.ptp(found, axis=0).max() < 0.2
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64" or not QEMU_X86.exists(), reason="needs QEMU for x86-64")
 def test_a_cpu_without_avx_512_rounds_as_well(tmp_path):
     model = tiny_gguf(tmp_path, **{**SMALL, "intermediate_size": 64}, num_hidden_layers=1)
     quantize(model, tmp_path / "native.gguf")
-    next(tmp_path.glob("cache/calibrated/*.gguf")).unlink()
+    forget(tmp_path / "cache", "calibrated")
     command = [QEMU_X86, "-cpu", "Haswell", ARMDYNO, "quantize", model, "-o", tmp_path / "old.gguf", "--type", "Q4_0"]
     run(command, env={**ONE_THREAD, "ARMDYNO_CACHE": tmp_path / "cache"})
     assert kl_ratio(model, tmp_path / "old.gguf", stock(model, tmp_path)) < 0.8

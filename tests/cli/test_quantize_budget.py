@@ -1,11 +1,21 @@
 import json
+import shutil
 
 import pytest
 
 from support.project import PEERS, armdyno, run
-from support.tiny_models import tiny_gguf
+from support.tiny_models import tiny_gguf, write_tiny_model
 
 SMALL = {"hidden_size": 64, "intermediate_size": 256, "num_attention_heads": 2, "max_position_embeddings": 64}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cache(tmp_path_factory):
+    """A fresh one, so that the search is really made."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ARMDYNO_CACHE", str(folder))
+        yield folder
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +44,11 @@ def test_other_families_meet_a_budget_with_the_head_tied_or_not(tmp_path, family
     assert 0 < result["quality"]["kl"] <= 0.02
 
 
-def test_a_budget_below_any_rounding_leaves_the_weights_unquantized(model, tmp_path):
-    assert within(model, tmp_path / "exact.gguf", 1e-7).json["method"] == "original"
+@pytest.mark.parametrize("dtype", ["F16", "BF16", "F32"])
+def test_a_budget_below_any_rounding_leaves_the_original_as_it_is(tmp_path, dtype):
+    model = tmp_path / "original.gguf"
+    armdyno("convert", write_tiny_model(tmp_path / "source", dtype=dtype, **SMALL), "-o", model)
+    assert within(model, tmp_path / "exact.gguf", 1e-13).json["method"] == "original"
     assert (tmp_path / "exact.gguf").read_bytes() == model.read_bytes()
 
 
@@ -44,6 +57,13 @@ def test_a_repeat_makes_the_same_file_without_searching(model, tmp_path):
     second = within(model, tmp_path / "second.gguf", 0.5)
     assert "Trying" not in second.err
     assert first.json["quality"] == second.json["quality"]
+    assert (tmp_path / "first.gguf").read_bytes() == (tmp_path / "second.gguf").read_bytes()
+
+
+def test_a_repeat_makes_a_file_again_that_the_cache_lost(model, tmp_path, cache):
+    within(model, tmp_path / "first.gguf", 0.5)
+    shutil.rmtree(cache / "calibrated")
+    within(model, tmp_path / "second.gguf", 0.5)
     assert (tmp_path / "first.gguf").read_bytes() == (tmp_path / "second.gguf").read_bytes()
 
 
@@ -61,13 +81,29 @@ def test_a_quantized_model_is_refused(model, tmp_path):
     assert not (tmp_path / "out.gguf").exists()
 
 
-def test_the_model_is_never_overwritten(model, tmp_path):
-    (tmp_path / "link.gguf").symlink_to(model)
-    before = model.read_bytes()
+@pytest.mark.parametrize(
+    ("source", "output"),
+    [
+        ("link.gguf", "gg/model.gguf"),
+        ("gg", "gg/model.gguf"),
+        ("hf", "hf/model.safetensors"),
+        ("hf", "hf/tokenizer.json"),
+        ("hf", "prompts.txt"),
+    ],
+)
+def test_no_input_is_ever_overwritten(model, tmp_path, source, output):
+    (tmp_path / "gg").mkdir()
+    (tmp_path / "link.gguf").symlink_to(shutil.copy(model, tmp_path / "gg" / "model.gguf"))
+    (tmp_path / "prompts.txt").write_text("Why?\n")
+    write_tiny_model(tmp_path / "hf", **SMALL)
+    before = (tmp_path / output).read_bytes()
+    options = ["-o", output, "--type", "Q4_0", "--prompts", "prompts.txt"]
     assert (
-        "the model itself" in armdyno("quantize", tmp_path / "link.gguf", "-o", model, "--type", "Q4_0", expect=2).err
+        output
+        in armdyno("quantize", source, *options, cwd=tmp_path, env={"ARMDYNO_CACHE": tmp_path / "cache"}, expect=2).err
     )
-    assert model.read_bytes() == before
+    assert (tmp_path / output).read_bytes() == before
+    assert not (tmp_path / "cache" / "calibration").exists()
 
 
 @pytest.mark.parametrize(
@@ -76,7 +112,7 @@ def test_the_model_is_never_overwritten(model, tmp_path):
         ([], "neither --type nor --max-kl"),
         (["--type", "Q4_0", "--max-kl", "0.1"], "excludes"),
         (["--type", "Q9"], "Q4_K_M"),
-        (["--max-kl", "0"], "above 0"),
+        (["--max-kl", "0"], "--max-kl"),
         (["--max-kl", "nan"], "--max-kl"),
         (["--type", "Q4_0", "--prompts", "absent.txt"], "absent.txt"),
     ],

@@ -218,17 +218,10 @@ TEST(RecipeSearch, CopesWithLossThatItCannotPredict) {
   EXPECT_DOUBLE_EQ(search_with([](double loss) { return 0.1 + loss; }, 0).used, 2);
 }
 
-TEST(RecipeSearch, OtherTextMayNotBeWorseThanStockAtTheBudget) {
-  const auto quality = [](double prose, double code) {
-    return Quality{.kl = prose,
-                   .kl_by_text = {{"prose", prose}, {"code", code}},
-                   .kl_error_by_text = {{"prose", 0.001}, {"code", 0.005}}};
-  };
-  const Quality stock = quality(0.1, 0.2);
-  EXPECT_NEAR(budget_used(quality(0.044, 0.09), stock, 0.05), 0.9, 1e-9);
-  EXPECT_GT(budget_used(quality(0.0495, 0.09), stock, 0.05), 1);
-  EXPECT_NEAR(budget_used(quality(0.044, 0.12), stock, 0.05), 1.2, 1e-9);
-  EXPECT_GT(budget_used(quality(0.044, 0.101), stock, 0.05), 1);
+TEST(RecipeSearch, AFileThatIsNotFiniteIsAMissLikeAnyOther) {
+  const Outcome outcome = search_with([](double loss) { return loss > 0.03 ? INFINITY : loss; }, 0.03);
+  EXPECT_LE(outcome.used, 0.6);
+  EXPECT_GT(outcome.used, 0.3);
 }
 
 } // namespace

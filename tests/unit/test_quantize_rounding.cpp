@@ -1,13 +1,14 @@
 #include "linalg/cholesky.hpp"
 #include "linalg/products.hpp"
 #include "quantize/calibrated.hpp"
-#include "quantize/rounding/feedback.hpp"
+#include "quantize/rounding/exact.hpp"
 #include "quantize/rounding/group.hpp"
 #include "support/random_matrices.hpp"
+#include "util/error.hpp"
 
 #include <gtest/gtest.h>
 
-#include <numeric>
+#include <cmath>
 
 namespace armdyno {
 namespace {
@@ -43,20 +44,14 @@ std::vector<GroupMember> lone_member(const Matrix& weights, ggml_type type, Matr
 }
 
 Matrix rounded(const Matrix& weights, ggml_type type, const Matrix& inputs, Matrix outputs = {},
-               const ChannelFreedom& freedom = {}) {
-  const RoundedGroup group = round_group(lone_member(weights, type, std::move(outputs)), inputs, freedom);
-  EXPECT_TRUE(ggml_validate_row_data(type, group.packed[0].data(), group.packed[0].size()));
-  return group.for_unscaled_input(0, type);
+               int64_t tokens = 32768) {
+  const std::string packed = round_group(lone_member(weights, type, std::move(outputs)), inputs, tokens)[0].packed;
+  EXPECT_TRUE(ggml_validate_row_data(type, packed.data(), packed.size()));
+  return unpack(packed, type, weights.columns());
 }
 
 Matrix rounded_by_ggml(const Matrix& weights, ggml_type type, const Matrix& inputs) {
   return unpack(pack_plainly(weights.all(), type, diagonal(inputs.all())), type, weights.columns());
-}
-
-ChannelFreedom full_freedom() {
-  ChannelFreedom freedom{std::vector<int>(k_columns)};
-  std::iota(freedom.scale_of.begin(), freedom.scale_of.end(), 0);
-  return freedom;
 }
 
 class EachFormat : public testing::TestWithParam<ggml_type> {
@@ -94,14 +89,6 @@ TEST_P(EachFormat, ErrorsCancelAlongRowsAndDownColumns) {
   EXPECT_LT(both, 0.6 * along);
 }
 
-TEST_P(EachFormat, RescalingPackedWeightsScalesTheirValues) {
-  std::string packed = pack_plainly(weights.all(), GetParam());
-  Matrix expected = Matrix::zeros(k_rows, k_columns);
-  add_scaled(expected.all(), unpack(packed, GetParam(), k_columns).all(), 2.7F);
-  rescale_packed(*find_format(GetParam()), packed, 2.7F);
-  EXPECT_LT(relative_distance(unpack(packed, GetParam(), k_columns), expected), 1e-3);
-}
-
 TEST_P(EachFormat, DeadChannelsAndSingularInputsSurvive) {
   std::fill_n(weights.row(3), k_columns, 0.F);
   std::fill_n(weights.row(4), k_columns, 0.25F);
@@ -112,23 +99,28 @@ TEST_P(EachFormat, DeadChannelsAndSingularInputsSurvive) {
   sizes.back() = 1e4F;
   scale_columns(few_samples.all(), sizes);
   for (const Matrix& moments : {gram(narrowed(few_samples.all()).all()), Matrix::zeros(k_columns, k_columns)}) {
-    const Matrix result = rounded(weights, GetParam(), moments, Matrix::zeros(k_rows, k_rows), full_freedom());
+    const Matrix result = rounded(weights, GetParam(), moments, Matrix::zeros(k_rows, k_rows), few_samples.rows());
     EXPECT_LT(relative_distance(result, weights), 0.5);
   }
 }
 
-TEST(Rounding, ScalingChannelsTamesUnevenOnes) {
-  Matrix weights = random_matrix(k_rows, k_columns, 1);
-  std::vector<float> sizes(k_columns, 1);
-  for (int column = 0; column < k_columns; column += 32) {
-    sizes[column] = 8;
+TEST(Rounding, InputsThatAreNotFiniteAreAnError) {
+  Matrix inputs = identity(k_columns);
+  inputs.row(7)[7] = NAN;
+  EXPECT_THROW(rounded(random_matrix(k_rows, k_columns, 1), GGML_TYPE_Q4_0, inputs), InputError);
+}
+
+TEST(Rounding, WeightsExpandedFromQ4_0GoBackOntoTheirGrid) {
+  Matrix weights = random_matrix(k_rows, k_columns, 1, 0.05F);
+  std::fill_n(weights.row(3), k_columns, 0.F);
+  EXPECT_FALSE(pack_if_on_q4_0_grid(weights));
+  // Our own rounding puts a block's largest weight on all sorts of levels.
+  const Matrix on_grid = rounded(weights, GGML_TYPE_Q4_0, correlated_moments(k_columns, 2));
+  for (const ggml_type stored : {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16}) {
+    const auto packed = pack_if_on_q4_0_grid(unpack(pack_plainly(on_grid.all(), stored), stored, k_columns));
+    ASSERT_TRUE(packed);
+    EXPECT_LT(relative_distance(unpack(*packed, GGML_TYPE_Q4_0, k_columns), on_grid), 0.002);
   }
-  scale_columns(weights.all(), sizes);
-  const Matrix plain = identity(k_columns);
-  const auto cost_with = [&](const ChannelFreedom& freedom) {
-    return cost_of(weights, rounded(weights, GGML_TYPE_Q4_0, plain, {}, freedom), plain, identity(k_rows));
-  };
-  EXPECT_LT(cost_with(full_freedom()), 0.8 * cost_with({}));
 }
 
 TEST(Rounding, OtherTypesAreLeftToGgml) {

@@ -1,12 +1,8 @@
 #include "quantize/calibration/compensated.hpp"
 
-#include "linalg/cholesky.hpp"
 #include "linalg/products.hpp"
-#include "quantize/calibration/folding.hpp"
-#include "quantize/calibration/tied_head.hpp"
 #include "quantize/replay/pass.hpp"
-#include "quantize/rounding/feedback.hpp"
-#include "quantize/rounding/method.hpp"
+#include "quantize/rounding/group.hpp"
 #include "util/parallel.hpp"
 #include "util/progress.hpp"
 
@@ -18,185 +14,159 @@ struct Job {
   const SourceTensors& tensors;
   const Recipe& recipe;
   const Sensitivity& sensitivity;
-  int64_t window_tokens;
-  int64_t tokens;
-  TiedHeadBalance tied_head; // empty unless the head is tied and its input is rounded coarsely
+  const Windows& windows;
+  Shelf& shelf;
 };
 
-bool keeps_head_tied(const SourceTensors& tensors, const Recipe& recipe) {
-  return tensors.head_is_tied() && !recipe.contains(k_separate_head_tensor);
-}
-
-void shelve(const Job& job, const Section& section, PackedTensors packed, const Shelf& shelf) {
-  job.tied_head.apply(section, job.recipe, job.tensors, packed);
-  for (const auto& [name, bytes] : packed) {
-    shelf.put(name, bytes);
-  }
-}
-
-// Softmax ignores what all logits have in common, and what is left is smaller, so it rounds more finely.
-void remove_mean_row(Matrix& head, const std::vector<float>& row_weights) {
-  const Matrix mean = product({row_weights.data(), 1, head.rows(), head.rows()}, head.all());
-  add_scaled(head.all(), {mean.row(0), head.rows(), head.columns(), 0}, -1);
-}
+// Where a group of products is made to agree with the original model.
+struct Aim {
+  int step;
+  float factor = 1; // from the product to that step
+};
 
 // Takes both residual streams, the original model's and the rounded one's, through one section.
 class SectionRounder {
 public:
   SectionRounder(const Job& job, const Section& section)
-      : m_job(job), m_section(section), m_weights(read_weights(section, job.tensors)) {}
+      : m_job(job), m_section(section), m_tokens(token_count(job.windows)),
+        m_weights(read_weights(section, job.tensors)) {}
 
-  PackedTensors run(Slice<float> original, Slice<float> rounded) {
+  void run(Slice<float> original, Slice<float> rounded) {
     const bool is_head = &m_section == &m_job.graph.sections.back();
     const auto groups = m_section.product_groups();
-    const int64_t windows = original.rows / m_job.window_tokens;
+    const Windows& windows = m_job.windows;
     std::vector<std::vector<Matrix>> originals(groups.size());
     for (auto& values : originals) {
-      values.resize(windows);
+      values.resize(windows.size());
     }
-    parallel_for(windows, [&](int64_t window) {
-      Pass pass(m_section, m_weights, window_of(original, window));
+    parallel_for(windows.size(), [&](size_t index) {
+      const Slice<float> rows = windows[index].rows_of(original);
+      Pass pass(m_section, m_weights, windows[index], rows);
       for (size_t group = 0; group < groups.size(); ++group) {
-        originals[group][window] = Matrix::copy_of(pass.value(compared_step(groups[group])).all());
+        originals[group][index] = Matrix::copy_of(pass.value(aim_of(groups[group]).step).all());
       }
       if (!is_head) {
-        std::ranges::copy(pass.value(m_section.last()).values(), window_of(original, window).data);
+        std::ranges::copy(pass.value(m_section.last()).values(), rows.data);
       }
     });
 
-    for (int64_t window = 0; window < windows; ++window) {
-      m_passes.emplace_back(m_section, m_weights, window_of(rounded, window));
+    for (const Window& window : windows) {
+      m_passes.emplace_back(m_section, m_weights, window, window.rows_of(rounded));
     }
     for (size_t group = 0; group < groups.size(); ++group) {
       round(groups[group], measure(groups[group], std::move(originals[group])));
     }
-    parallel_for(is_head ? 0 : windows, [&](int64_t window) {
-      std::ranges::copy(Pass(std::move(m_passes[window])).value(m_section.last()).values(),
-                        window_of(rounded, window).data);
+    parallel_for(is_head ? 0 : windows.size(), [&](size_t index) {
+      Pass pass = std::move(m_passes[index]);
+      std::ranges::copy(pass.value(m_section.last()).values(), windows[index].rows_of(rounded).data);
     });
-    return std::move(m_packed);
   }
 
 private:
   struct Moments {
     Matrix inputs; // of the rounded model's inputs to the group
-    Matrix misses; // between those inputs and what the rounded model lacks at the compared step
+    Matrix misses; // between those inputs and what the rounded model lacks where the group is aimed
   };
-
-  template <typename T> Slice<T> window_of(Slice<T> stream, int64_t window) const {
-    return stream.some_rows(window * m_job.window_tokens, m_job.window_tokens);
-  }
 
   int input_step(const std::vector<int>& group) const { return m_section.steps[group[0]].inputs[0]; }
 
-  // A product that is added straight into the residual stream can make up for the stream's whole error. Others
-  // make up for the error of their input.
-  int compared_step(const std::vector<int>& group) const {
-    for (int step = group[0]; group.size() == 1 && m_section.readers(step).size() == 1;) {
-      step = m_section.readers(step)[0];
-      if (m_section.steps[step].operation == Operation::add) {
-        return step;
+  // A product that is added into the residual stream can make up for the stream's whole error. Others make up for
+  // the error of their input.
+  Aim aim_of(const std::vector<int>& group) const {
+    for (Aim aim{group[0]}; group.size() == 1 && m_section.readers(aim.step).size() == 1;) {
+      aim.step = m_section.readers(aim.step)[0];
+      const Step& step = m_section.steps[aim.step];
+      if (step.operation == Operation::add) {
+        return aim;
       }
-      if (m_section.steps[step].operation != Operation::bias) {
+      if (step.operation == Operation::scale && step.number != 0) {
+        aim.factor *= step.number;
+      } else if (step.operation != Operation::bias) {
         break;
       }
     }
-    return input_step(group);
+    return {input_step(group)};
   }
 
   Moments measure(const std::vector<int>& group, std::vector<Matrix> originals) {
     const auto factors = square_roots(m_job.sensitivity.token_weights(m_section.steps[group[0]].tensor));
-    BriefMatrix inputs(m_job.tokens, m_weights[group[0]].matrix.columns());
-    BriefMatrix misses(m_job.tokens, originals[0].columns());
-    parallel_for(m_passes.size(), [&](int64_t window) {
-      Pass& pass = m_passes[window];
-      Matrix miss = std::move(originals[window]);
-      add_scaled(miss.all(), pass.value(compared_step(group)).all(), -1);
-      const float* own_factors = &factors[window * m_job.window_tokens];
-      narrow(miss.all(), window_of(misses.all(), window), own_factors);
-      narrow(pass.value(input_step(group)).all(), window_of(inputs.all(), window), own_factors);
+    BriefMatrix inputs(m_tokens, m_weights[group[0]].matrix.columns());
+    BriefMatrix misses(m_tokens, originals[0].columns());
+    parallel_for(m_passes.size(), [&](size_t index) {
+      const Window& window = m_job.windows[index];
+      Pass& pass = m_passes[index];
+      Matrix miss = std::move(originals[index]);
+      add_scaled(miss.all(), pass.value(aim_of(group).step).all(), -1);
+      narrow(miss.all(), window.rows_of(misses.all()), &factors[window.first_row]);
+      narrow(pass.value(input_step(group)).all(), window.rows_of(inputs.all()), &factors[window.first_row]);
       pass.keep_only(input_step(group));
     });
     return {gram(inputs.all()), product(misses.all().transposed(), inputs.all())};
   }
 
   void round(std::vector<int> group, Moments moments) {
-    const bool compares_inputs = compared_step(group) == input_step(group);
-    const Folding folding(m_section, input_step(group), m_job.recipe, m_job.tensors);
+    const Aim aim = aim_of(group);
+    const bool aims_at_input = aim.step == input_step(group);
     std::erase_if(group, [&](int step) { return !m_job.recipe.contains(m_section.steps[step].tensor); });
     if (group.empty()) {
       return;
     }
-    // Ridge regression of what is missing on the inputs that there are.
-    Matrix& correction = moments.misses;
-    const float damping = k_aim_damping + k_aim_damping_growth * moments.inputs.rows() / m_job.tokens;
-    divide_by_factored(correction.all(),
-                       damped_cholesky(Matrix::copy_of(moments.inputs.all()), {damping, k_typical_damping}));
+    const Matrix correction = correction_for(std::move(moments.misses), moments.inputs, m_tokens);
     std::vector<GroupMember> members;
     for (const int step : group) {
-      GroupMember& member = members.emplace_back(read_member(m_section.steps[step].tensor));
-      if (compares_inputs) {
-        add_scaled(member.weights.all(),
-                   product(narrowed(member.weights.all()).all(), narrowed(correction.all()).all()).all());
+      Matrix& weights = members.emplace_back(read_member(m_section.steps[step].tensor)).weights;
+      if (aims_at_input) {
+        add_scaled(weights.all(), product(narrowed(weights.all()).all(), narrowed(correction.all()).all()).all());
       } else {
-        add_scaled(member.weights.all(), correction.all());
+        add_scaled(weights.all(), correction.all(), 1 / aim.factor);
       }
     }
 
-    RoundedGroup rounded = round_group(std::move(members), moments.inputs, folding.freedom(), m_job.tokens);
-    folding.apply(rounded.channel_scales, m_packed);
+    const auto rounded = round_group(std::move(members), moments.inputs, m_tokens);
     for (size_t member = 0; member < group.size(); ++member) {
       const std::string& name = m_section.steps[group[member]].tensor;
-      m_weights[group[member]].matrix = narrowed(rounded.for_unscaled_input(member, m_job.recipe.at(name)).all());
-      m_packed[name] = std::move(rounded.packed[member]);
+      const Matrix values = unpack(rounded[member].packed, m_job.recipe.at(name), moments.inputs.rows());
+      m_weights[group[member]].matrix = narrowed(values.all());
+      m_job.shelf.put(name, {rounded[member].packed});
     }
   }
 
   GroupMember read_member(const std::string& name) const {
     GroupMember member{m_job.tensors.values(name), m_job.recipe.at(name), m_job.sensitivity.output_moments(name)};
-    if (name != k_separate_head_tensor) {
-      member.row_weights = output_diagonal(member.output_moments);
-      return member;
-    }
-    member.row_weights = m_job.sensitivity.head_row_weights();
-    if (m_job.graph.logits_are_final) {
-      remove_mean_row(member.weights, member.row_weights);
-    }
+    member.row_weights =
+        name == k_separate_head_tensor ? m_job.sensitivity.head_row_weights() : output_diagonal(member.output_moments);
     return member;
   }
 
   const Job& m_job;
   const Section& m_section;
-  std::vector<StepWeights> m_weights; // the original's, replaced as they are rounded; channels stay unscaled
+  int64_t m_tokens;
+  std::vector<StepWeights> m_weights; // the original's, replaced as they are rounded
   std::vector<Pass> m_passes;         // of the rounded model
-  PackedTensors m_packed;
 };
 
 // Its rows are the model's inputs, and the head's too while that is tied, so both uses price their errors.
-Matrix round_embedding(const Job& job, const Shelf& shelf) {
+Matrix round_embedding(const Job& job) {
   const auto type = job.recipe.find(k_embedding_tensor);
   Matrix embedding = job.tensors.values(k_embedding_tensor);
   if (type == job.recipe.end()) {
     return embedding;
   }
   Matrix moments = job.sensitivity.embedding_moments();
-  if (keeps_head_tied(job.tensors, job.recipe)) {
+  if (job.tensors.head_is_tied() && !job.recipe.contains(k_separate_head_tensor)) {
     add_scaled(moments.all(), job.sensitivity.head_moments().all());
   }
   std::vector<GroupMember> members;
   members.push_back({std::move(embedding), type->second, {}, job.sensitivity.head_row_weights()});
-  RoundedGroup rounded = round_group(std::move(members), moments, {.fixed = job.tied_head.column_scales}, job.tokens);
-  Matrix values = rounded.for_unscaled_input(0, type->second);
-  PackedTensors packed;
-  packed[k_embedding_tensor] = std::move(rounded.packed[0]);
-  shelve(job, job.graph.sections.back(), std::move(packed), shelf);
-  return values;
+  const auto rounded = round_group(std::move(members), moments, token_count(job.windows));
+  job.shelf.put(k_embedding_tensor, {rounded[0].packed});
+  return unpack(rounded[0].packed, type->second, moments.rows());
 }
 
 // The original model's stream above the rounded one's.
-Matrix first_streams(const Job& job, const CalibrationText& text, const Shelf& shelf) {
-  const Matrix original = embed(job.tensors.values(k_embedding_tensor), text.windows);
-  const Matrix rounded = embed(round_embedding(job, shelf), text.windows);
+Matrix first_streams(const Job& job) {
+  const Matrix original = embed(job.tensors.values(k_embedding_tensor), job.windows);
+  const Matrix rounded = embed(round_embedding(job), job.windows);
   Matrix streams(2 * original.rows(), original.columns());
   std::ranges::copy(rounded.values(), std::ranges::copy(original.values(), streams.row(0)).out);
   return streams;
@@ -205,20 +175,10 @@ Matrix first_streams(const Job& job, const CalibrationText& text, const Shelf& s
 } // namespace
 
 void round_with_compensation(const Graph& graph, const SourceTensors& tensors, const CalibrationText& text,
-                             const Recipe& recipe, const Shelf& shelf) {
+                             const Recipe& recipe, Shelf& shelf) {
   const Sensitivity sensitivity(graph, tensors, text);
-  const auto embedding = recipe.find(k_embedding_tensor);
-  const bool balances_head =
-      keeps_head_tied(tensors, recipe) && embedding != recipe.end() && rounds_input_coarsely(embedding->second);
-  const Job job{graph,
-                tensors,
-                recipe,
-                sensitivity,
-                std::ssize(text.windows[0]),
-                std::ssize(text.windows[0]) * std::ssize(text.windows),
-                balances_head
-                    ? balance_tied_head(graph, tensors, recipe, text.windows[0], sensitivity.head_row_weights())
-                    : TiedHeadBalance()};
+  const Job job{graph, tensors, recipe, sensitivity, text.windows, shelf};
+  const int64_t tokens = token_count(text.windows);
   const int64_t count = std::ssize(graph.sections) - (recipe.contains(k_separate_head_tensor) ? 0 : 1);
 
   Checkpoint checkpoint(shelf, "residual streams");
@@ -228,13 +188,11 @@ void round_with_compensation(const Graph& graph, const SourceTensors& tensors, c
   if (done > 0) {
     note(fmt::format("Resuming at layer {} of {}.", std::min((done + 2) / 2, count / 2), count / 2));
   } else {
-    streams = first_streams(job, text, shelf);
+    streams = first_streams(job);
   }
   for (int64_t index = done; index < count; ++index, progress.advance()) {
-    PackedTensors packed =
-        SectionRounder(job, graph.sections[index])
-            .run(streams.all().some_rows(0, job.tokens), streams.all().some_rows(job.tokens, job.tokens));
-    shelve(job, graph.sections[index], std::move(packed), shelf);
+    SectionRounder(job, graph.sections[index])
+        .run(streams.all().some_rows(0, tokens), streams.all().some_rows(tokens, tokens));
     checkpoint.reached(index + 1, streams);
   }
 }

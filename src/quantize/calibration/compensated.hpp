@@ -9,6 +9,6 @@ namespace armdyno {
 // rounded sections before it. Puts the bytes of every tensor that changes on the shelf under its name, and
 // carries on from what a killed run left there. The head counts as tied unless the recipe or the file separates it.
 void round_with_compensation(const Graph& graph, const SourceTensors& tensors, const CalibrationText& text,
-                             const Recipe& recipe, const Shelf& shelf);
+                             const Recipe& recipe, Shelf& shelf);
 
 } // namespace armdyno

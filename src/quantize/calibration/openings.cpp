@@ -1,126 +1,34 @@
 #include "quantize/calibration/openings.hpp"
 
+#include "util/json.hpp"
+
 namespace armdyno {
+namespace assets {
+extern const std::string_view k_calibration_openings;
+extern const std::string_view k_calibration_requests;
+extern const std::string_view k_calibration_languages;
+} // namespace assets
+
 namespace {
 
-constexpr std::string_view k_openings[] = {
-    "Mrs. Pellew had not been upstairs since the funeral, and when her nephew asked for the key she",
-    "The Treaty of Utrecht, signed in 1713, obliged",
-    "LAGOS (Tuesday) - Dock workers walked out for a third day after talks over",
-    "so I finally tried replacing the bearings myself last weekend and honestly",
-    "It is commonly supposed that a man who doubts everything can assert nothing; but",
-    "import argparse\nimport csv\n\n\ndef merge_ledgers(",
-    "Mitochondrial DNA is inherited differently from",
-    "7.2 Termination. Either party may, upon thirty (30) days' written notice,",
-    "\"You never told me about the second letter,\" Ines said.\n\n\"",
-    "Am Rande der Altstadt steht ein Haus, dessen Besitzer",
-    "To restore a damaged partition table, boot from the rescue disk and",
-    "Hallam's second album (1978) was recorded in nine days at",
-    "of the whole, and therefore could not be relied upon. The commissioners, however,",
-    "Trailing 2-0 at half-time, Rovers",
-    "        if not self._closed:\n            self._flush_pending(",
-    "Abstract. We study the convergence of",
-    "I have the honour to report that on the morning of the 14th instant, the wind being",
-    "Wages, in the long run, are governed less by",
-    "我小时候住在南方的一个小镇上，每到夏天",
-    "The genus comprises about forty species of burrowing",
-    "static int parse_header(struct stream *s, const char *buf, size_t len)\n{\n",
-    "Mr. Speaker, the honourable member knows perfectly well that",
-    "func (p *pool) acquire(ctx context.Context) (*conn, error) {\n\t",
-    "Nobody at the station remembered the boy, except",
-    "impl<T: Ord> Tree<T> {\n    pub fn remove(&mut self, key: &T)",
-    "Q: Why does the program keep asking for my password?\n\nA:",
-    "The film opens on a frozen lake, and for twenty minutes its director",
-    "El ayuntamiento aprobó ayer, con los votos de",
-    "A 58-year-old woman presented with a three-week history of",
-    "which the workers themselves had organised. As one historian of the movement puts it, \"",
-    "Shares of the chipmaker fell 6.4% on Thursday after",
-    "    for (int i = 0; i < table->n_slots; i++) {\n        if (",
-    "Let G be a finite group and let p be a prime dividing its order. We claim",
-    "Dear Tom,\n\nForgive the long silence. Since March we have",
-    "Kestrel Point is an unincorporated community in",
-    "The slang term probably arose among radio operators, who",
-    "export async function loadInvoices(client, options) {\n",
-    "We left Tbilisi before dawn in a borrowed",
-    "public final class RetryPolicy {\n    private final",
-    "What critics of the reform fail to notice is",
-    "Il était près de minuit lorsque le gardien du musée",
-    "The reactor had been silent for eleven years when the survey drone",
-    "In this release, the default behaviour of",
-    "INTERVIEWER: When did you first realise it had gone wrong?\n\nOKAFOR:",
-    "Granite weathers slowly, yet along its joints",
-    "#!/bin/sh\nset -eu\n\nfor archive in",
-    "The appellant contends that the trial court erred in",
-    "Under the later Abbasid caliphs, tax farming",
-    "My grandmother kept bees, and",
-    "Вчера вечером жители нескольких районов города",
-    "Table 3 lists the measured values for 1994-2001. The",
-    "Whoever has watched a crowd disperse will have remarked how",
-    "Unlike a fugue, a passacaglia",
-    "Hi all,\n\nSorry if this has been asked before, but after upgrading",
-    "template <typename Key>\nbool Cache<Key>::evict(",
-    "SELECT o.customer_id, COUNT(*) AS",
-    "Born in Trieste to a family of shipping clerks, she",
-    "He shut the door, counted the money twice, and",
-    "but this is not what the word meant to Aristotle, for whom",
-    "A ferrovia que ligava o porto ao interior",
-    "Each packet carries a sequence number, which the receiver",
-    "class Tokenizer:\n    \"\"\"",
-    "CHAPTER IX.\n\nThe squire, who had dined heavily,",
-    "Between 1845 and 1852, emigration from",
-    "\t// Skip the padding, which",
-    "駅前の古い本屋が閉店すると聞いて、",
-    "If the state exists to protect property, then",
-    "Astronomers using the array have detected",
-    "# Configuration\n\nThe server reads its settings from",
-    "The cathedral's west front, rebuilt after the fire of",
-    "भारत के कई राज्यों में इस साल मानसून",
-    "The project was founded in 1996 by a handful of volunteers, and",
-};
-
-constexpr std::string_view k_requests[] = {
-    "My sourdough comes out flat and sour. What am I doing wrong?",
-    "Write a Python function that groups a list of file names by extension.",
-    "Who was Mansa Musa?",
-    "Draft a polite note asking my neighbour to move his trailer.",
-    "A tank holds 340 litres and leaks 12 litres an hour. How much is left after 9 hours?",
-    "¿Qué puedo visitar en Oaxaca si solo tengo dos días?",
-    "Tell me a story about a locksmith who is afraid of doors.",
-    "Answer with one word: is a whale a fish?",
-    "How does a heat pump warm a house when it is freezing outside?",
-    "Shorten this: \"Owing to the fact that the venue has flooded, we have no option but to postpone the recital.\"",
-    "hey, rough day. my manager took credit for my work again",
-    "What does `git rebase --onto` do? Show an example.",
-    "Compare renting and buying a flat for someone who moves every four years.",
-    "请介绍一下茶叶的主要种类。",
-    "Give me JSON for a library book with a title, an author, a year and three tags.",
-    "Why did the Hanseatic League decline?",
-    "Write a limerick about a forgetful dentist.",
-    "Thanks, that's all for today.",
-    "Is it safe to run with a sore Achilles tendon?",
-    "Translate into German: The ferry leaves at six, so please do not be late.",
-    "Argue for and against lowering the voting age.",
-    "Fix this C loop: for (int i = 0; i <= n; i++) sum += values[i];",
-    "Plan a rainy Saturday for two children aged five and nine.",
-    "Solve 3x + 14 = 5x - 8 and explain each step.",
-    "Pourquoi le pain durcit-il en quelques jours ?",
-    "Pretend to be a ship's cook in 1790 and describe your morning.",
-    "What is the difference between a tort and a crime?",
-    "Suggest five names for a bicycle repair shop.",
-    "Is this review positive or negative? \"The soup was cold, but the waiter was lovely.\"",
-    "Explain what a confidence interval does not mean.",
-    "Write a shell command that finds the ten largest files under a folder.",
-    "What happens in the last act of King Lear?",
-};
+template <const std::string_view& json_list> std::span<const std::string_view> items_of() {
+  static const auto items = Json::parse(json_list).get<std::vector<std::string>>();
+  static const std::vector<std::string_view> views(items.begin(), items.end());
+  return views;
+}
 
 } // namespace
 
 std::span<const std::string_view> calibration_openings() {
-  return k_openings;
+  return items_of<assets::k_calibration_openings>();
 }
 
 std::span<const std::string_view> calibration_requests() {
-  return k_requests;
+  return items_of<assets::k_calibration_requests>();
+}
+
+std::string_view calibration_languages() {
+  return assets::k_calibration_languages;
 }
 
 } // namespace armdyno

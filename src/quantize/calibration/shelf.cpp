@@ -1,12 +1,6 @@
 #include "quantize/calibration/shelf.hpp"
 
-#include "util/hash.hpp"
-
 namespace armdyno {
-
-fs::path Shelf::path(std::string_view name) const {
-  return m_folder / sha256(name).substr(0, 32);
-}
 
 int64_t Checkpoint::restore(Matrix& state) const {
   int64_t steps_done = 0;
@@ -19,7 +13,7 @@ int64_t Checkpoint::restore(Matrix& state) const {
 void Checkpoint::reached(int64_t steps_done, const Matrix& state) {
   if (m_since_saved.elapsed() >= 30 * m_time_to_save) {
     const Stopwatch saving;
-    m_shelf.put(m_name, state, steps_done);
+    m_shelf.put_matrix(m_name, state, steps_done);
     m_time_to_save = saving.elapsed();
     m_since_saved = {};
   }

@@ -1,36 +1,27 @@
 #pragma once
 
+#include "cache/parts.hpp"
 #include "linalg/matrix.hpp"
 #include "util/byte_reader.hpp"
-#include "util/file.hpp"
 #include "util/interrupt.hpp"
 
 #include <array>
 
 namespace armdyno {
 
-// A folder of named results that outlive the process. Each appears whole or not at all. Any text is a fine name.
-class Shelf {
+// Named results that outlive the process, matrices among them.
+class Shelf : public CachedParts {
 public:
-  explicit Shelf(fs::path folder) : m_folder(std::move(folder)) {}
+  using CachedParts::CachedParts;
 
-  bool has(std::string_view name) const { return fs::exists(path(name)); }
-  void put(std::string_view name, std::string_view bytes) const { write_file(path(name), bytes); }
-  MappedFile get(std::string_view name) const { return MappedFile(path(name)); }
-  void remove(std::string_view name) const { fs::remove(path(name)); }
-  void remove_all() const { fs::remove_all(m_folder); }
-
-  template <typename T> void put(std::string_view name, const BasicMatrix<T>& matrix, int64_t tag = 0) const {
+  template <typename T> void put_matrix(std::string_view name, const BasicMatrix<T>& matrix, int64_t tag = 0) {
     const int64_t header[] = {tag, matrix.rows(), matrix.columns()};
-    AtomicFile file(path(name));
-    file.write({reinterpret_cast<const char*>(header), sizeof header});
-    file.write(matrix.bytes());
-    file.commit();
+    put(name, {{reinterpret_cast<const char*>(header), sizeof header}, matrix.bytes()});
   }
 
   template <typename T> BasicMatrix<T> get_matrix(std::string_view name, int64_t* tag = nullptr) const {
     const MappedFile file = get(name);
-    ByteReader reader(file.bytes(), path(name).string());
+    ByteReader reader(file.bytes(), std::string(name));
     const auto [saved_tag, rows, columns] = reader.read<std::array<int64_t, 3>>();
     const std::string_view values = reader.take(rows, columns * sizeof(T));
     BasicMatrix<T> matrix(rows, columns);
@@ -40,17 +31,12 @@ public:
     }
     return matrix;
   }
-
-private:
-  fs::path path(std::string_view name) const;
-
-  fs::path m_folder;
 };
 
 // Lets a walk over the layers carry on after a kill, from the last layer whose state was saved.
 class Checkpoint {
 public:
-  Checkpoint(const Shelf& shelf, std::string name) : m_shelf(shelf), m_name(std::move(name)) {}
+  Checkpoint(Shelf& shelf, std::string name) : m_shelf(shelf), m_name(std::move(name)) {}
 
   // Returns how many steps had been done, and sets `state`; or returns 0 and leaves it.
   int64_t restore(Matrix& state) const;
@@ -58,7 +44,7 @@ public:
   void reached(int64_t steps_done, const Matrix& state);
 
 private:
-  const Shelf& m_shelf;
+  Shelf& m_shelf;
   std::string m_name;
   Stopwatch m_since_saved;
   Seconds m_time_to_save{0};

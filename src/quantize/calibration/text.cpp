@@ -1,18 +1,21 @@
 #include "quantize/calibration/text.hpp"
 
-#include "quality/sampling.hpp"
+#include "cache/cache.hpp"
 #include "quantize/calibration/openings.hpp"
+#include "quantize/calibration/requests.hpp"
+#include "quantize/sources.hpp"
 #include "quantize/stock.hpp"
-#include "util/file.hpp"
 #include "util/hash.hpp"
 #include "util/json.hpp"
-#include "util/paths.hpp"
 
 #include <algorithm>
 #include <array>
 #include <map>
 
 namespace armdyno {
+
+ARMDYNO_DEFINE_JSON(Passage, tokens, first_generated)
+
 namespace {
 
 constexpr int k_window_tokens = 512;
@@ -38,30 +41,28 @@ std::vector<Kind> window_kinds(const llama_model& model, int window_tokens) {
 }
 
 // A large model still writes well in 4 bits, and half as fast again.
-fs::path writer_file(const SourceModel& source) {
-  return fs::file_size(source.gguf) > k_large_model_bytes ? stock_file(source, "Q4_0") : source.gguf;
+std::filesystem::path writer_file(const SourceModel& source) {
+  return std::filesystem::file_size(source.gguf) > k_large_model_bytes ? stock_file(source, "Q4_0") : source.gguf;
 }
 
-// The user's prompts, spread evenly over their file, alternate with ours.
-std::vector<Tokens> chat_starts(const llama_model& model, const std::vector<Request>& user_prompts, size_t count) {
+// A model with a very short context gets their ends.
+std::vector<Tokens> chat_starts(const llama_model& model, size_t count, size_t most_tokens) {
   const auto requests = calibration_requests();
-  const size_t from_user = std::min(user_prompts.size(), count / 2);
-  std::vector<Tokens> starts;
-  for (size_t index = 0, ours = 0; index < count; ++index) {
-    if (index % 2 == 0 && index / 2 < from_user) {
-      starts.push_back(ChatTemplate(model).tokens(user_prompts[index / 2 * user_prompts.size() / from_user]));
-    } else {
-      starts.push_back(ChatTemplate(model).tokens(user_request(requests[ours++ % requests.size()])));
-    }
+  const ChatTemplate chat_template(model);
+  std::vector<Tokens> starts(count);
+  for (size_t index = 0; index < count; ++index) {
+    const Tokens tokens = chat_template.tokens(user_request(requests[index % requests.size()]));
+    starts[index].assign(tokens.end() - std::min(tokens.size(), most_tokens), tokens.end());
   }
   return starts;
 }
 
-std::vector<Tokens> prose_starts(const llama_model& model, size_t count) {
+std::vector<Tokens> prose_starts(const llama_model& model, size_t count, size_t most_tokens) {
   const auto openings = calibration_openings();
   std::vector<Tokens> starts(count);
   for (size_t index = 0; index < count; ++index) {
     starts[index] = text_tokens(model, openings[index % openings.size()]);
+    starts[index].resize(std::min(starts[index].size(), most_tokens));
   }
   return starts;
 }
@@ -86,7 +87,7 @@ Tokens next_window(const std::vector<Passage>& passages, size_t& next, size_t le
   return window;
 }
 
-std::vector<Tokens> sample_windows(const SourceModel& source, const CalibrationOptions& options) {
+std::vector<Tokens> sample_windows(const SourceModel& source, uint32_t seed) {
   const auto model = load_model(writer_file(source));
   const int length = std::clamp(llama_model_n_ctx_train(model.get()), 2 * k_passages_per_window, k_window_tokens);
   const std::vector<Kind> kinds = window_kinds(*model, length);
@@ -97,17 +98,18 @@ std::vector<Tokens> sample_windows(const SourceModel& source, const CalibrationO
   std::map<Kind, std::vector<Passage>> passages;
   // Replies may stop early, so a window of them takes an extra one.
   passages[chat] =
-      sample_passages(*model, chat_starts(*model, options.user_prompts, chat_count * (k_passages_per_window + 1)),
-                      {.seed = options.seed,
+      sample_passages(*model, chat_starts(*model, chat_count * (k_passages_per_window + 1), passage_tokens),
+                      {.seed = seed,
                        .max_new_tokens = passage_tokens * 3 / 4,
                        .max_tokens = length,
                        .label = "Writing calibration replies"});
-  passages[prose] = sample_passages(*model, prose_starts(*model, prose_count * k_passages_per_window),
-                                    {.seed = options.seed,
-                                     .min_new_tokens = passage_tokens,
-                                     .max_new_tokens = passage_tokens,
-                                     .max_tokens = passage_tokens,
-                                     .label = "Writing calibration prose"});
+  passages[prose] =
+      sample_passages(*model, prose_starts(*model, prose_count * k_passages_per_window, passage_tokens / 2),
+                      {.seed = seed,
+                       .min_new_tokens = passage_tokens,
+                       .max_new_tokens = passage_tokens,
+                       .max_tokens = passage_tokens,
+                       .label = "Writing calibration prose"});
   passages[languages] = cut_into_passages(text_tokens(*model, calibration_languages()), length);
 
   std::vector<Tokens> windows;
@@ -119,30 +121,29 @@ std::vector<Tokens> sample_windows(const SourceModel& source, const CalibrationO
   return windows;
 }
 
-std::string request_key(const SourceModel& model, const CalibrationOptions& options) {
-  Json request = {"calibration text 2", model.key, options.seed, calibration_languages()};
-  for (const auto texts : {calibration_openings(), calibration_requests()}) {
-    request.push_back(std::vector<std::string>(texts.begin(), texts.end()));
-  }
-  for (const Request& prompt : options.user_prompts) {
-    request.push_back(prompt.size());
-    for (const auto& [role, content] : prompt) {
-      request.push_back({role, content});
-    }
-  }
-  return sha256(json_line(request));
-}
-
 } // namespace
 
 CalibrationText calibration_text(const SourceModel& model, const CalibrationOptions& options) {
-  const fs::path path = cache_dir() / "calibration" / (request_key(model, options) + ".json");
-  const Fd lock = lock_file(path.string() + ".lock", "another run that is writing calibration text");
-  if (!fs::exists(path)) {
-    write_file(path, json_line(sample_windows(model, options)));
+  const auto key_for = [&](const Json& requests) {
+    return CacheKey("calibration", assets::k_calibration_text_sources, {model.key, options.seed, requests});
+  };
+  const Json general = cached_json(key_for(nullptr), [&]() -> Json { return sample_windows(model, options.seed); });
+  Json answered = Json::array();
+  if (!options.user_prompts.empty()) {
+    answered = cached_json(key_for(options.user_prompts), [&]() -> Json {
+      return answer_requests(*load_model(model.gguf), options.user_prompts, options.seed);
+    });
   }
-  const std::string saved = read_file(path);
-  return {parse_json(saved, path.string()).get<std::vector<Tokens>>(), sha256(model.key + saved)};
+
+  // The answers get a third of all the weight.
+  const auto general_tokens = static_cast<int64_t>(general.size() * general[0].size());
+  CalibrationText text{request_windows(answered, general_tokens / 2)};
+  text.request_windows = text.windows.size();
+  for (const Json& tokens : general) {
+    add_window(text.windows, tokens);
+  }
+  text.key = sha256(json_line({key_for(nullptr).id, general, answered}));
+  return text;
 }
 
 } // namespace armdyno

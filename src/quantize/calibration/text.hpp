@@ -1,16 +1,17 @@
 #pragma once
 
-#include "model/llama_model.hpp"
 #include "quantize/calibrated.hpp"
+#include "quantize/replay/window.hpp"
 
 namespace armdyno {
 
 struct CalibrationText {
-  std::vector<Tokens> windows; // all of one length; each is run from an empty context
-  std::string key;             // changes with the model and the windows
+  Windows windows;            // any first few after the user's requests stand for all the rest
+  size_t request_windows = 0; // how many of the first hold those requests
+  std::string key;            // changes with the model and the windows
 };
 
-// Prose, code and replies that the model itself writes, with replies to the user's prompts. Cached.
+// The user's requests, whole, with the original's answers; then prose, code and replies that the model writes. Cached.
 CalibrationText calibration_text(const SourceModel& model, const CalibrationOptions& options);
 
 } // namespace armdyno

@@ -1,8 +1,11 @@
 #include "quantize/plan/kl_estimates.hpp"
 
-#include "cache/result_cache.hpp"
+#include "cache/cache.hpp"
+#include "quantize/calibration/overflow.hpp"
 #include "quantize/plan/kl_survey.hpp"
-#include "quantize/rounding/method.hpp"
+#include "quantize/replay/tensors.hpp"
+#include "quantize/rounding/formats.hpp"
+#include "quantize/sources.hpp"
 #include "quantize/stock.hpp"
 #include "util/json.hpp"
 #include "util/text.hpp"
@@ -16,23 +19,21 @@ ARMDYNO_DEFINE_JSON(KlEstimates, multiplied, looked_up)
 
 namespace {
 
-constexpr int k_estimates_version = 2;
-
 // Finished files lose this many times what the survey finds on calibration text.
 constexpr double k_held_out_factor = 0.77;
-// A quantized product rounds its input to 8 bits too, which costs this share of what Q4_0 weights do.
-constexpr double k_activation_share = 0.08;
+constexpr double k_least_loss = 1e-12;
 
 // For guesses: all of SmolLM2's matrices in Q4_0 with an imatrix, and what a weight of each kind loses against others.
 constexpr double k_typical_kl = 0.15;
 constexpr std::pair<std::string_view, double> k_loss_per_weight[] = {
     {"attn_v", 4}, {"attn_output", 1.5}, {"attn_k", 1.5}, {"ffn_down", 1.5}, {"attn_q.", 0.5}};
 constexpr double k_lookup_loss_per_weight = 0.2;
+// A quantized product rounds its input to 8 bits too, which costs this share of what Q4_0 weights do.
+constexpr double k_activation_share = 0.08;
 
 double loss_against_q4_0(ggml_type type) {
-  const double bits = 8.0 * static_cast<double>(ggml_type_size(type)) / static_cast<double>(ggml_blck_size(type));
   const bool fits_weights_better = type == GGML_TYPE_IQ4_NL || type == GGML_TYPE_Q4_K || type == GGML_TYPE_Q5_K;
-  return std::pow(4, 4.5 - bits) * (fits_weights_better ? 0.7 : 1);
+  return std::pow(4, 4.5 - bits_per_weight(type)) * (fits_weights_better ? 0.7 : 1);
 }
 
 KlEstimates guess(const std::vector<GgufTensor>& matrices, const GgufInfo& info) {
@@ -50,18 +51,22 @@ KlEstimates guess(const std::vector<GgufTensor>& matrices, const GgufInfo& info)
     for (const auto& [kind, factor] : k_loss_per_weight) {
       share *= contains(tensor.name, kind) ? factor : 1;
     }
-    for (const ggml_type type : types_for(tensor)) {
-      (is_multiplied ? estimates.multiplied : estimates.looked_up)[tensor.name][type] =
-          type == tensor.type ? 0 : k_typical_kl * share * loss_against_q4_0(type);
+    KlByType& losses = (is_multiplied ? estimates.multiplied : estimates.looked_up)[tensor.name];
+    for (const ggml_type type : calibrated_types_for(tensor.columns)) {
+      losses[type] = k_typical_kl * share * (loss_against_q4_0(type) + (is_multiplied ? k_activation_share : 0));
     }
   }
   return estimates;
 }
 
-void scale(KlByType& losses, double factor, double activation_share) {
-  const double activations = losses.contains(GGML_TYPE_Q4_0) ? activation_share * losses[GGML_TYPE_Q4_0] : 0;
+// Scales the losses of the quantized types, and adds the others. Only the tensor's own type loses nothing.
+void complete(KlByType& losses, const GgufTensor& tensor, double factor) {
+  const double at_8_bits = losses.contains(GGML_TYPE_Q8_0) ? losses[GGML_TYPE_Q8_0] : 0;
+  losses[GGML_TYPE_BF16] = at_8_bits / 8 + k_least_loss;
+  losses[GGML_TYPE_F16] = at_8_bits / 512 + k_least_loss;
+  losses[tensor.type] = 0;
   for (auto& [type, kl] : losses) {
-    kl = ggml_is_quantized(type) ? factor * (kl + activations) : 0;
+    kl *= factor;
   }
 }
 
@@ -75,16 +80,14 @@ std::vector<GgufTensor> quantizable_tensors(const SourceModel& model) {
 }
 
 std::vector<ggml_type> types_for(const GgufTensor& tensor) {
-  std::vector<ggml_type> types;
-  std::ranges::copy_if(k_calibrated_types, std::back_inserter(types),
-                       [&](ggml_type type) { return tensor.columns % ggml_blck_size(type) == 0; });
-  types.push_back(tensor.type);
+  std::vector<ggml_type> types = calibrated_types_for(tensor.columns);
+  std::ranges::copy(std::set{GGML_TYPE_F16, GGML_TYPE_BF16, tensor.type}, std::back_inserter(types));
   return types;
 }
 
 KlEstimates estimate_kl(const SourceModel& model, const CalibrationOptions& options) {
   const CalibrationText text = calibration_text(model, options);
-  const Json saved = cached_result("estimates", {k_estimates_version, k_method_version, text.key}, [&] {
+  const Json saved = cached_json({"estimates", assets::k_plan_sources, text.key}, [&] {
     const auto matrices = quantizable_tensors(model);
     const auto measured = survey_rounding(model, matrices, text);
     return Json{{"measured", measured.has_value()},
@@ -92,11 +95,15 @@ KlEstimates estimate_kl(const SourceModel& model, const CalibrationOptions& opti
   });
   KlEstimates estimates = saved.at("estimates");
   const double factor = saved.at("measured") ? k_held_out_factor : 1;
+  const SourceTensors tensors(model.gguf);
+  auto peaks = activation_peaks(model, text);
   for (auto& [name, losses] : estimates.multiplied) {
-    scale(losses, factor, k_activation_share);
+    complete(losses, tensors.at(name), factor);
+    const Peaks& own_peaks = peaks[name];
+    std::erase_if(losses, [&](const auto& option) { return may_overflow(option.first, own_peaks); });
   }
   for (auto& [name, losses] : estimates.looked_up) {
-    scale(losses, factor, 0);
+    complete(losses, tensors.at(name), factor);
   }
   return estimates;
 }

@@ -19,11 +19,12 @@ ARMDYNO_DECLARE_JSON(KlEstimates);
 // The matrices that llama-quantize would quantize too.
 std::vector<GgufTensor> quantizable_tensors(const SourceModel& model);
 
-// The calibrated types that its rows allow, and last its own.
+// The calibrated types that its rows allow, its own, and both of 16 bits: Arm has no fast kernel for BF16, and F16
+// may overflow.
 std::vector<ggml_type> types_for(const GgufTensor& tensor);
 
 // Measured by rounding part of every matrix, with errors priced by the calibration's gradients. For an architecture
-// that has none, guessed from each matrix's kind. Cached.
+// that has none, guessed from each matrix's kind. Types whose kernels could overflow are left out. Cached.
 KlEstimates estimate_kl(const SourceModel& model, const CalibrationOptions& options);
 
 } // namespace armdyno

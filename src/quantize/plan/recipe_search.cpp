@@ -11,6 +11,8 @@ constexpr double k_aims[] = {0.95, 0.95, 0.88, 0.7, 0.35, 0};
 constexpr size_t k_max_checks_once_met = 3;
 constexpr double k_gain_worth_a_check = 0.03;
 constexpr double k_timing_noise = 0.05;
+// A file that predicts no numbers says nothing of how far off it is.
+constexpr double k_used_if_not_finite = 2;
 
 struct Attempt {
   Plan plan;
@@ -31,10 +33,11 @@ double loss_for(const std::vector<Attempt>& attempts, double aim) {
   if (above == nullptr) {
     return below == nullptr ? 0 : below->plan.loss * aim / std::max(below->used, 1e-3);
   }
+  const double used_above = std::isfinite(above->used) ? above->used : k_used_if_not_finite;
   if (below == nullptr || below->plan.loss >= above->plan.loss) {
-    return aim > 0 ? above->plan.loss * aim / above->used : 0;
+    return aim > 0 ? above->plan.loss * aim / used_above : 0;
   }
-  return std::lerp(below->plan.loss, above->plan.loss, (aim - below->used) / (above->used - below->used));
+  return std::lerp(below->plan.loss, above->plan.loss, (aim - below->used) / (used_above - below->used));
 }
 
 const Attempt& best_of(const std::vector<Attempt>& attempts) {
@@ -43,18 +46,6 @@ const Attempt& best_of(const std::vector<Attempt>& attempts) {
 }
 
 } // namespace
-
-double budget_used(const Quality& quality, const Quality& stock, double max_kl) {
-  double used = 0;
-  for (const auto& [text, kl] : quality.kl_by_text) {
-    if (is_budgeted_text(text)) {
-      used = std::max(used, (kl + quality.kl_error_by_text.at(text)) / max_kl);
-    } else if (const auto found = stock.kl_by_text.find(text); found != stock.kl_by_text.end() && found->second > 0) {
-      used = std::max(used, kl / (found->second / stock.kl * max_kl));
-    }
-  }
-  return used;
-}
 
 Plan search_plans(const RecipeSpace& space, double max_kl, const PlanCheck& check) {
   std::vector<Attempt> attempts;

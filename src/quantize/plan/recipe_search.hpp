@@ -4,11 +4,7 @@
 
 namespace armdyno {
 
-// How much of its tightest limit a file uses; it qualifies up to 1. Budgeted text, plus a standard error, is held to
-// `max_kl`. Other text may not be worse than it would be in `stock` if that file's KL were `max_kl`.
-double budget_used(const Quality& quality, const Quality& stock, double max_kl);
-
-// Makes a plan's file, and returns its budget_used().
+// Makes a plan's file, and returns its Budget::used(), or infinity if its predictions are not finite.
 using PlanCheck = std::function<double(const Plan&)>;
 
 // The cheapest plan that was checked and qualified, or the nearest if none did. Checks cost minutes, so there are

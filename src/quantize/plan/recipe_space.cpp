@@ -16,6 +16,8 @@ double bytes_of(const GgufTensor& tensor, ggml_type type) {
   return static_cast<double>(ggml_row_size(type, tensor.columns)) * static_cast<double>(tensor.rows);
 }
 
+enum class Use { multiplied, looked_up };
+
 class Prices {
 public:
   Prices(const GgufInfo& model, const KernelTimes& times, const RecipeGoal& goal)
@@ -61,12 +63,14 @@ private:
 RecipeSpace::RecipeSpace(const GgufInfo& model, const KlEstimates& estimates, const KernelTimes& times,
                          const RecipeGoal& goal) {
   const Prices prices(model, times, goal);
-  const auto options_for = [&](const std::map<std::string, KlByType>& table, const std::string& name,
-                               const GgufTensor& shape) {
+  const auto options_for = [&](Use use, const std::string& name, const GgufTensor& shape) {
+    const auto& table = use == Use::multiplied ? estimates.multiplied : estimates.looked_up;
     std::vector<Option> options;
     for (const auto& [type, kl] : table.contains(name) ? table.at(name) : KlByType()) {
-      if (const auto time = &table == &estimates.multiplied ? prices.multiplying(shape, type) : 0) {
-        options.push_back({{{name, type}}, {*time + prices.storing(shape, type), kl}});
+      const std::optional<double> time = use == Use::multiplied ? prices.multiplying(shape, type) : 0;
+      if (time) {
+        const double cost = *time + prices.storing(shape, type);
+        options.push_back({{{name, type}}, {cost, kl}});
       }
     }
     return options;
@@ -77,14 +81,14 @@ RecipeSpace::RecipeSpace(const GgufInfo& model, const KlEstimates& estimates, co
     if (!multiplied && !estimates.looked_up.contains(tensor.name)) {
       continue;
     }
-    auto options = options_for(multiplied ? estimates.multiplied : estimates.looked_up, tensor.name, tensor);
+    auto options = options_for(multiplied ? Use::multiplied : Use::looked_up, tensor.name, tensor);
     if (options.empty()) {
       throw SystemError(fmt::format("the device gave no time for {} in any type", tensor.name),
                         "Run `armdyno clean`, then try again.");
     }
     if (multiplied) { // a tied embedding is in both tables if its head can be written separately
-      for (const Option& table : options_for(estimates.looked_up, tensor.name, tensor)) {
-        for (Option head : options_for(estimates.multiplied, "output.weight", tensor)) {
+      for (const Option& table : options_for(Use::looked_up, tensor.name, tensor)) {
+        for (Option head : options_for(Use::multiplied, "output.weight", tensor)) {
           head.types.insert(*table.types.begin());
           options.push_back(
               {head.types, {head.tradeoff.cost + table.tradeoff.cost, head.tradeoff.loss + table.tradeoff.loss}});

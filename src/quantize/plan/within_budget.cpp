@@ -1,46 +1,74 @@
 #include "quantize/plan/within_budget.hpp"
 
-#include "cache/result_cache.hpp"
+#include "cache/cache.hpp"
 #include "quality/reference.hpp"
+#include "quantize/calibration/text.hpp"
 #include "quantize/plan/recipe_search.hpp"
-#include "quantize/rounding/method.hpp"
+#include "quantize/sources.hpp"
 #include "quantize/stock.hpp"
+#include "results/budget.hpp"
+#include "util/error.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace armdyno {
 
-ARMDYNO_DEFINE_JSON(CalibratedFile, path, method)
+ARMDYNO_DEFINE_JSON(CalibratedFile, method, sha256)
 ARMDYNO_DEFINE_JSON(BudgetedFile, file, recipe, quality, files_tried)
 
 namespace {
 
-constexpr int k_search_version = 2;
+std::optional<Quality> score_if_finite(const Reference& reference, const std::filesystem::path& file,
+                                       std::string name) {
+  try {
+    return score_file(reference, file, {.name = std::move(name)});
+  } catch (const NotFinite&) {
+    return std::nullopt;
+  }
+}
 
-BudgetedFile search(const SourceModel& model, double max_kl, const RecipeSpace& space,
-                    const CalibrationOptions& calibration, const std::vector<Request>& user_prompts) {
-  const auto reference = held_out_reference(model, user_prompts);
-  const Quality stock = score_file(*reference, stock_file(model, "Q4_K_M"));
-  std::map<Recipe, BudgetedFile> tried;
-  const Plan best = search_plans(space, max_kl, [&](const Plan& plan) {
+CalibratedFile file_for(const SourceModel& model, const Recipe& recipe, const CalibrationOptions& calibration) {
+  const GgufInfo info = read_gguf_info(model.gguf);
+  const bool changes_nothing = std::ranges::all_of(recipe, [&](const auto& entry) {
+    const GgufTensor* tensor = info.find(entry.first);
+    return tensor != nullptr && tensor->type == entry.second;
+  });
+  return changes_nothing ? CalibratedFile{model.gguf, "original", model.key}
+                         : quantize_calibrated(model, recipe, calibration);
+}
+
+BudgetedFile search(const SourceModel& model, double max_kl, const RecipeSpace& space, const Reference& reference,
+                    const CalibrationOptions& calibration) {
+  const Budget budget{.max_kl = max_kl,
+                      .yardstick = score_if_finite(reference, stock_file(model, "Q4_K_M"), "stock Q4_K_M")};
+  std::map<Recipe, BudgetedFile> finite;
+  int files_tried = 0;
+  const Plan best = search_plans(space, max_kl, [&](const Plan& plan) -> double {
     note(fmt::format("Trying {}.", describe_recipe(plan.recipe)));
-    const bool rounds = std::ranges::any_of(plan.recipe, ggml_is_quantized, &Recipe::value_type::second);
-    const CalibratedFile file =
-        rounds ? quantize_calibrated(model, plan.recipe, calibration) : CalibratedFile{model.gguf, "original"};
-    const Quality quality = score_file(*reference, file.path);
-    tried[plan.recipe] = {file, plan.recipe, quality};
-    const double used = budget_used(quality, stock, max_kl);
-    note(fmt::format("KL {:.4f} ± {:.4f}: {:.0f}% of the tightest limit.", quality.kl, quality.kl_error, 100 * used));
+    ++files_tried;
+    const CalibratedFile file = file_for(model, plan.recipe, calibration);
+    const auto quality = score_if_finite(reference, file.path, "that file");
+    if (!quality) {
+      note("Its predictions are not finite.");
+      return INFINITY;
+    }
+    finite[plan.recipe] = {file, plan.recipe, *quality};
+    const double used = budget.used({.quality = quality});
+    note(fmt::format("KL {:.4f} ± {:.4f}: {:.0f}% of the tightest limit.", quality->kl, quality->kl_error, 100 * used));
     return used;
   });
-  BudgetedFile result = tried.at(best.recipe);
-  result.files_tried = static_cast<int>(tried.size());
-  return result;
+  if (!finite.contains(best.recipe)) {
+    throw InputError(fmt::format("no file made from {} gives finite predictions", model.name),
+                     "Download or convert the model again.");
+  }
+  finite[best.recipe].files_tried = files_tried;
+  return finite[best.recipe];
 }
 
 } // namespace
@@ -60,14 +88,19 @@ BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, con
   require_original(model);
   const CalibrationOptions calibration{seed, split_prompts(user_prompts).calibration};
   const RecipeSpace space(read_gguf_info(model.gguf), estimate_kl(model, calibration), times, goal);
-  return cached_result(
-      "budget",
-      {k_search_version, k_method_version, held_out_text_key(), model.key, max_kl, goal.prefill_tokens,
-       goal.decode_tokens, user_prompts, seed},
-      [&]() -> Json { return search(model, max_kl, space, calibration, user_prompts); },
-      [&](const BudgetedFile& saved) {
-        return std::filesystem::exists(saved.file.path) && is_still_cheapest(space, saved.recipe);
-      });
+  const auto reference = held_out_reference(model, user_prompts);
+  const CacheKey key(
+      "recipes", assets::k_plan_sources,
+      {calibration_text(model, calibration).key, reference->key, max_kl, goal.prefill_tokens, goal.decode_tokens});
+  // A file that had to be made again may differ from the one that was scored.
+  const auto still_holds = [&](const BudgetedFile& saved) {
+    return is_still_cheapest(space, saved.recipe) &&
+           file_for(model, saved.recipe, calibration).sha256 == saved.file.sha256;
+  };
+  BudgetedFile result =
+      cached_json(key, [&]() -> Json { return search(model, max_kl, space, *reference, calibration); }, still_holds);
+  result.file = file_for(model, result.recipe, calibration);
+  return result;
 }
 
 } // namespace armdyno

@@ -1,6 +1,7 @@
 #include "quantize/replay/graph.hpp"
 
 #include "protocol/log_probs.hpp"
+#include "util/interrupt.hpp"
 
 #include <ggml-backend.h>
 
@@ -58,18 +59,21 @@ class Recorder {
 public:
   Recorder(const SourceTensors& tensors, int64_t positions) : m_tensors(tensors), m_positions(positions) {}
 
-  // llama.cpp asks about each node in turn, and shows those that we want once they are computed.
-  static bool observe(ggml_tensor* node, bool asking, void* user) {
-    auto& self = *static_cast<Recorder*>(user);
-    if (asking && (node->op == GGML_OP_FLASH_ATTN_EXT || is_head(node))) {
-      return true;
+  // These are recorded once their inputs are computed, and the others at once.
+  bool wants(const ggml_tensor* node) {
+    const bool needs_values = node->op == GGML_OP_FLASH_ATTN_EXT || is_head(node);
+    if (!needs_values) {
+      visit(node);
     }
-    if (!self.m_graph.head_inputs.empty()) {
-      self.m_graph.logits_are_final = false;
-    } else if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) != 0) {
-      self.m_understood = self.m_understood && self.record(node);
+    return needs_values;
+  }
+
+  void visit(const ggml_tensor* node) {
+    if (m_graph.head_inputs.empty()) {
+      m_understood = m_understood && record(node);
+    } else if (node->op == GGML_OP_SCALE) {
+      m_graph.logit_scale *= float_parameter(node, 0);
     }
-    return !asking && self.m_understood;
   }
 
   std::optional<Graph> finish() {
@@ -97,6 +101,10 @@ private:
     case GGML_OP_MUL_MAT:
       return record_product(node);
     case GGML_OP_MUL:
+      if (std::string_view(sources[1]->name) == "inp_scale_rows") { // one factor for every token's embedding
+        const float factor = *static_cast<const float*>(sources[1]->data);
+        return add_step(node, {.operation = Operation::scale, .number = factor}, {sources[0]});
+      }
       return add_step(node, {Operation::gain}, {sources[0]}, sources[1]);
     case GGML_OP_ADD:
       return sources[1]->op == GGML_OP_NONE
@@ -224,30 +232,75 @@ std::vector<std::vector<int>> Section::product_groups() const {
   return groups;
 }
 
-std::optional<Graph> record_graph(llama_model& model, const SourceTensors& tensors, const Tokens& window) {
-  Recorder recorder(tensors, std::ssize(window));
-  ObservedContext(model, window.size(), Recorder::observe, &recorder).run(window, k_outputs_kept);
+std::optional<Graph> record_graph(llama_model& model, const SourceTensors& tensors, const Tokens& text) {
+  Recorder recorder(tensors, std::ssize(text));
+  ObservedContext(
+      model, {1, text.size(), k_outputs_kept}, [&](ggml_tensor* node) { return recorder.wants(node); },
+      [&](ggml_tensor* node) { recorder.visit(node); })
+      .run({text});
   return recorder.finish();
 }
 
-ObservedContext::ObservedContext(llama_model& model, size_t window_tokens, ggml_backend_sched_eval_callback callback,
-                                 void* user) {
+ObservedContext::ObservedContext(llama_model& model, BatchShape shape, std::function<bool(ggml_tensor*)> wants,
+                                 std::function<void(ggml_tensor*)> visit)
+    : m_outputs(std::min(shape.outputs, shape.tokens)), m_wants(std::move(wants)), m_visit(std::move(visit)) {
   auto params = llama_context_default_params();
-  params.n_ctx = params.n_batch = params.n_ubatch = window_tokens;
+  params.n_seq_max = shape.texts;
+  params.n_ctx = shape.texts * GGML_PAD(shape.tokens, 256);
+  params.n_batch = params.n_ubatch = shape.texts * shape.tokens;
+  params.n_outputs_max = shape.texts * m_outputs;
+  params.kv_unified = false;
   params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-  params.cb_eval = callback;
-  params.cb_eval_user_data = user;
+  params.cb_eval = observe;
+  params.cb_eval_user_data = this;
   m_context = make_context(model, params);
 }
 
-void ObservedContext::run(const Tokens& window, size_t outputs) {
+// After a failure it asks for the next node and then declines to go on, which is how a graph is stopped.
+bool ObservedContext::observe(ggml_tensor* node, bool asking, void* user) {
+  auto& self = *static_cast<ObservedContext*>(user);
+  try {
+    if (!self.m_failure) {
+      check_interrupt();
+      if (asking) {
+        return (node->flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && self.m_wants(node);
+      }
+      self.m_visit(node);
+      return true;
+    }
+  } catch (...) {
+    self.m_failure = std::current_exception();
+  }
+  return asking;
+}
+
+void ObservedContext::run(const std::vector<Tokens>& texts) {
   llama_memory_clear(llama_get_memory(m_context.get()), false);
   TokenBatch batch;
-  for (size_t position = 0; position < window.size(); ++position) {
-    batch.add(window[position], static_cast<llama_pos>(position), 0,
-              position + outputs >= window.size() ? Output::logits : Output::none);
+  for (llama_seq_id sequence = 0; const Tokens& text : texts) {
+    for (size_t position = 0; position < text.size(); ++position) {
+      batch.add(text[position], static_cast<llama_pos>(position), sequence,
+                position + m_outputs >= text.size() ? Output::logits : Output::none);
+    }
+    ++sequence;
   }
   batch.decode(m_context.get());
+  if (m_failure) {
+    std::rethrow_exception(std::exchange(m_failure, nullptr));
+  }
+}
+
+bool multiplies_weights(const ggml_tensor* node) {
+  return (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) && node->src[0]->op == GGML_OP_NONE &&
+         node->src[1]->type == GGML_TYPE_F32 && node->src[1]->nb[0] == sizeof(float);
+}
+
+float* float_row(const ggml_tensor* tensor, int64_t index) {
+  auto* bytes = static_cast<char*>(tensor->data);
+  for (int dimension = 1; dimension < GGML_MAX_DIMS; index /= tensor->ne[dimension++]) {
+    bytes += index % tensor->ne[dimension] * tensor->nb[dimension];
+  }
+  return reinterpret_cast<float*>(bytes);
 }
 
 llama_model_ptr load_plain_model(const fs::path& gguf) {

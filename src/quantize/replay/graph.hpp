@@ -3,6 +3,8 @@
 #include "model/llama_model.hpp"
 #include "quantize/replay/tensors.hpp"
 
+#include <exception>
+#include <functional>
 #include <optional>
 
 // The graph that llama.cpp builds for a model, recorded so that it can be run a section at a time, with other
@@ -37,8 +39,9 @@ struct Section {
 // The first section takes rows of the embedding. The last ends in the head, named "output.weight" even if tied.
 struct Graph {
   std::vector<Section> sections;
-  bool logits_are_final = true; // no soft cap or scale follows the head
-  Matrix head_inputs;           // for the last tokens, as llama.cpp computed them
+  float logit_scale =
+      1; // what the head's output is multiplied by; a soft cap, which divides and multiplies, counts as none
+  Matrix head_inputs; // for the last tokens, as llama.cpp computed them
 
   // The step whose value is passed on: to the next section or, from the last, to the head.
   int exit_step(const Section& section) const {
@@ -46,19 +49,40 @@ struct Graph {
   }
 };
 
-// Holds for windows as long as this one. Empty if the graph has anything but the operations above.
-std::optional<Graph> record_graph(llama_model& model, const SourceTensors& tensors, const Tokens& window);
+// Holds for texts up to as long as this one. Empty if the graph has anything but the operations above.
+std::optional<Graph> record_graph(llama_model& model, const SourceTensors& tensors, const Tokens& text);
 
-// Runs windows through llama.cpp, showing each node of the graph to a callback.
+// The most that one batch holds.
+struct BatchShape {
+  size_t texts;
+  size_t tokens;  // of each text
+  size_t outputs; // the last tokens of each, which get logits
+};
+
+// Runs texts through llama.cpp. `wants` sees each node before it is computed, and `visit` sees those wanted after.
 class ObservedContext {
 public:
-  ObservedContext(llama_model& model, size_t window_tokens, ggml_backend_sched_eval_callback callback, void* user);
-  // From an empty context, with logits for the last `outputs` tokens.
-  void run(const Tokens& window, size_t outputs);
+  ObservedContext(llama_model& model, BatchShape shape, std::function<bool(ggml_tensor*)> wants,
+                  std::function<void(ggml_tensor*)> visit = {});
+  ObservedContext(ObservedContext&&) = delete;
+
+  // In one batch, each from an empty context. Throws what a callback threw.
+  void run(const std::vector<Tokens>& texts);
 
 private:
+  static bool observe(ggml_tensor* node, bool asking, void* user);
+
+  size_t m_outputs;
+  std::function<bool(ggml_tensor*)> m_wants;
+  std::function<void(ggml_tensor*)> m_visit;
+  std::exception_ptr m_failure;
   llama_context_ptr m_context;
 };
+
+// Whether the node is the product of a weight matrix, or of some experts, with floats.
+bool multiplies_weights(const ggml_tensor* node);
+// Rows are counted through all the further dimensions.
+float* float_row(const ggml_tensor* tensor, int64_t index);
 
 // Without repacking, so that tensors keep their names and their layout.
 llama_model_ptr load_plain_model(const fs::path& gguf);

@@ -56,14 +56,15 @@ ARMDYNO_VECTORIZED void normalize_all_back(const float* input, float* gradient, 
   }
 }
 
-ARMDYNO_VECTORIZED void rotate_heads(const Step& step, Slice<float> values, float direction) {
+ARMDYNO_VECTORIZED void rotate_heads(const Step& step, const Window& window, Slice<float> values, float direction) {
   const int64_t pairs = step.angles.columns() / 2;
-  for (int64_t position = 0; position < values.rows; ++position) {
+  for (int64_t token = 0; token < values.rows; ++token) {
+    const float* angles = step.angles.row(window.positions[token]);
     for (int64_t head = 0; head < values.columns; head += step.width) {
       if (step.reach == 1) {
-        rotate_pairs(values.row(position) + head, step.angles.row(position), pairs, 2, 1, direction);
+        rotate_pairs(values.row(token) + head, angles, pairs, 2, 1, direction);
       } else {
-        rotate_pairs(values.row(position) + head, step.angles.row(position), pairs, 1, step.reach, direction);
+        rotate_pairs(values.row(token) + head, angles, pairs, 1, step.reach, direction);
       }
     }
   }
@@ -135,9 +136,19 @@ struct AttentionTile {
   }
 };
 
+void hide_unseen_keys(const Window& window, int64_t token, int64_t reach, std::span<float> scores) {
+  const auto hide = [&](int64_t from, int64_t to) { std::fill(scores.begin() + from, scores.begin() + to, -INFINITY); };
+  const int64_t own_start = window.starts[token];
+  const int64_t shared = window.positions[own_start];
+  const int64_t earliest_position = window.positions[token] + 1 - reach;
+  hide(0, std::clamp<int64_t>(earliest_position, 0, shared));
+  hide(shared, std::max(own_start, token + 1 - reach));
+  hide(token + 1, std::ssize(scores));
+}
+
 // Calls body(tile, how each of its queries shares its attention among the keys).
 template <typename Body>
-void for_attention_tiles(const Step& step, const Matrix& queries, const Matrix& keys, Body body) {
+void for_attention_tiles(const Step& step, const Window& window, const Matrix& queries, const Matrix& keys, Body body) {
   const int64_t heads_per_key = queries.columns() / keys.columns();
   for (int64_t head = 0; head < queries.columns() / step.width; ++head) {
     for (int64_t first = 0; first < queries.rows(); first += k_queries_at_once) {
@@ -146,12 +157,9 @@ void for_attention_tiles(const Step& step, const Matrix& queries, const Matrix& 
       Matrix shares(tile.count, first + tile.count);
       multiply(tile.of_queries(queries), tile.of_keys(keys).transposed(), shares.all(), Into::replace, step.number);
       for (int64_t query = 0; query < tile.count; ++query) {
-        float* row = shares.row(query);
-        const int64_t end = first + query + 1;
-        const int64_t start = std::max<int64_t>(end - step.reach, 0);
-        std::fill(row, row + start, -INFINITY);
-        std::fill(row + end, row + shares.columns(), -INFINITY);
-        softmax_all(row, shares.columns());
+        const std::span scores(shares.row(query), shares.columns());
+        hide_unseen_keys(window, first + query, step.reach, scores);
+        softmax(scores);
       }
       body(tile, shares);
     }
@@ -171,15 +179,15 @@ Matrix normalize_back(const Step& step, const Matrix& input, Matrix gradient) {
   return gradient;
 }
 
-Matrix rotate(const Step& step, const Matrix& input) {
+Matrix rotate(const Step& step, const Window& window, const Matrix& input) {
   Matrix out = Matrix::copy_of(input.all());
-  rotate_heads(step, out.all(), 1);
+  rotate_heads(step, window, out.all(), 1);
   return out;
 }
 
-Matrix rotate_back(const Step& step, const Matrix& gradient) {
+Matrix rotate_back(const Step& step, const Window& window, const Matrix& gradient) {
   Matrix out = Matrix::copy_of(gradient.all());
-  rotate_heads(step, out.all(), -1);
+  rotate_heads(step, window, out.all(), -1);
   return out;
 }
 
@@ -198,21 +206,21 @@ std::vector<Matrix> gate_back(const Step& step, const Matrix& gates, const Matri
   return result;
 }
 
-Matrix attend(const Step& step, const Matrix& queries, const Matrix& keys, const Matrix& values) {
+Matrix attend(const Step& step, const Window& window, const Matrix& queries, const Matrix& keys, const Matrix& values) {
   Matrix out(queries.rows(), queries.columns());
-  for_attention_tiles(step, queries, keys, [&](const AttentionTile& tile, const Matrix& shares) {
+  for_attention_tiles(step, window, queries, keys, [&](const AttentionTile& tile, const Matrix& shares) {
     multiply(shares.all(), tile.of_keys(values), tile.of_queries(out));
   });
   return out;
 }
 
-std::vector<Matrix> attend_back(const Step& step, const Matrix& queries, const Matrix& keys, const Matrix& values,
-                                const Matrix& gradient) {
+std::vector<Matrix> attend_back(const Step& step, const Window& window, const Matrix& queries, const Matrix& keys,
+                                const Matrix& values, const Matrix& gradient) {
   std::vector<Matrix> result;
   for (const Matrix* input : {&queries, &keys, &values}) {
     result.push_back(Matrix::zeros(input->rows(), input->columns()));
   }
-  for_attention_tiles(step, queries, keys, [&](const AttentionTile& tile, const Matrix& shares) {
+  for_attention_tiles(step, window, queries, keys, [&](const AttentionTile& tile, const Matrix& shares) {
     Matrix at_scores(shares.rows(), shares.columns());
     multiply(tile.of_queries(gradient), tile.of_keys(values).transposed(), at_scores.all());
     for (int64_t query = 0; query < shares.rows(); ++query) {

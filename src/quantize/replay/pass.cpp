@@ -53,8 +53,9 @@ std::vector<StepWeights> read_weights(const Section& section, const SourceTensor
   return weights;
 }
 
-Pass::Pass(const Section& section, const std::vector<StepWeights>& weights, Slice<const float> input)
-    : m_section(section), m_weights(weights), m_values(section.steps.size()) {
+Pass::Pass(const Section& section, const std::vector<StepWeights>& weights, const Window& window,
+           Slice<const float> input)
+    : m_section(section), m_weights(weights), m_window(window), m_values(section.steps.size()) {
   m_values[0] = Matrix::copy_of(input);
 }
 
@@ -91,9 +92,9 @@ Matrix Pass::compute(int index) {
   case Operation::normalize:
     return normalize(step, input(0));
   case Operation::rotate:
-    return rotate(step, input(0));
+    return rotate(step, m_window, input(0));
   case Operation::attend:
-    return attend(step, input(0), input(1), input(2));
+    return attend(step, m_window, input(0), input(1), input(2));
   default:
     return gate(step, input(0), input(1));
   }
@@ -117,9 +118,9 @@ std::vector<Matrix> Pass::input_gradients(int index, Matrix gradient) {
   case Operation::normalize:
     return list_of(normalize_back(step, input(0), std::move(gradient)));
   case Operation::rotate:
-    return list_of(rotate_back(step, gradient));
+    return list_of(rotate_back(step, m_window, gradient));
   case Operation::attend:
-    return attend_back(step, input(0), input(1), input(2), gradient);
+    return attend_back(step, m_window, input(0), input(1), input(2), gradient);
   default:
     return gate_back(step, input(0), input(1), std::move(gradient));
   }
@@ -144,26 +145,21 @@ Matrix Pass::backward(int step, Matrix gradient, const std::function<void(int, c
   return std::move(gradients[0]);
 }
 
-Matrix embed(const Matrix& embedding, const std::vector<Tokens>& windows) {
+Matrix embed(const Matrix& embedding, std::span<const Window> windows) {
   Tokens tokens;
-  for (const Tokens& window : windows) {
-    tokens.insert(tokens.end(), window.begin(), window.end());
+  for (const Window& window : windows) {
+    tokens.insert(tokens.end(), window.tokens.begin(), window.tokens.end());
   }
   return gathered(embedding.all(), tokens, {});
 }
 
-void advance(const Section& section, const std::vector<StepWeights>& weights, int step, Slice<float> stream,
-             int64_t window_tokens) {
-  parallel_for(stream.rows / window_tokens, [&](int64_t window) {
-    const auto rows = stream.some_rows(window * window_tokens, window_tokens);
-    std::ranges::copy(Pass(section, weights, rows).value(step).values(), rows.data);
-  });
-}
-
-double replay_error(const Graph& graph, const SourceTensors& tensors, const Tokens& window) {
-  Matrix stream = embed(tensors.values(k_embedding_tensor), {window});
+double replay_error(const Graph& graph, const SourceTensors& tensors, const Tokens& text) {
+  Window window;
+  window.add(text);
+  Matrix stream = embed(tensors.values(k_embedding_tensor), {&window, 1});
   for (const Section& section : graph.sections) {
-    advance(section, read_weights(section, tensors), graph.exit_step(section), stream.all(), stream.rows());
+    const auto weights = read_weights(section, tensors);
+    stream = Matrix::copy_of(Pass(section, weights, window, stream.all()).value(graph.exit_step(section)).all());
   }
   const Matrix& expected = graph.head_inputs;
   const auto differences = stream.all().some_rows(stream.rows() - expected.rows(), expected.rows());
@@ -175,11 +171,11 @@ double replay_error(const Graph& graph, const SourceTensors& tensors, const Toke
   return std::sqrt(energy(differences) / energy(expected.all()));
 }
 
-std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Tokens& window) {
+std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Tokens& text) {
   Progress progress("Recording the model's graph", 3);
-  auto graph = record_graph(*load_plain_model(gguf), tensors, window);
+  auto graph = record_graph(*load_plain_model(gguf), tensors, text);
   progress.advance(2);
-  return graph && replay_error(*graph, tensors, window) < k_most_replay_error ? std::move(graph) : std::nullopt;
+  return graph && replay_error(*graph, tensors, text) < k_most_replay_error ? std::move(graph) : std::nullopt;
 }
 
 } // namespace armdyno

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "quantize/replay/graph.hpp"
+#include "quantize/replay/window.hpp"
 
 #include <functional>
 
@@ -18,7 +19,7 @@ std::vector<StepWeights> read_weights(const Section& section, const SourceTensor
 // are then, and kept.
 class Pass {
 public:
-  Pass(const Section& section, const std::vector<StepWeights>& weights, Slice<const float> input);
+  Pass(const Section& section, const std::vector<StepWeights>& weights, const Window& window, Slice<const float> input);
 
   const Matrix& value(int step);
   // Forgets every value but this one and the input.
@@ -33,20 +34,18 @@ private:
 
   const Section& m_section;
   const std::vector<StepWeights>& m_weights;
+  const Window& m_window;
   std::vector<Matrix> m_values;
 };
 
-// A stream holds the windows' tokens one after another, a row for each.
-Matrix embed(const Matrix& embedding, const std::vector<Tokens>& windows);
-// Takes every window of the stream to the value of `step`, which is as wide.
-void advance(const Section& section, const std::vector<StepWeights>& weights, int step, Slice<float> stream,
-             int64_t window_tokens);
+// The stream that enters the first section.
+Matrix embed(const Matrix& embedding, std::span<const Window> windows);
 
 // How far the head's inputs, computed a section at a time, are from llama.cpp's, as a share of their size.
-// `window` is the one that the graph was recorded with.
-double replay_error(const Graph& graph, const SourceTensors& tensors, const Tokens& window);
+// `text` is the one that the graph was recorded with.
+double replay_error(const Graph& graph, const SourceTensors& tensors, const Tokens& text);
 
 // Empty unless the graph can be recorded, and replaying it gives what llama.cpp's own pass does.
-std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Tokens& window);
+std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Tokens& text);
 
 } // namespace armdyno

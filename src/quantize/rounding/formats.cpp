@@ -11,10 +11,10 @@ namespace {
 constexpr float k_iq4_nl_levels[] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 
 constexpr Format k_formats[] = {
-    {GGML_TYPE_Q4_0, 32, -8, 7, {}, 0, 0},       {GGML_TYPE_IQ4_NL, 32, -127, 113, k_iq4_nl_levels, 0, 0},
-    {GGML_TYPE_Q5_0, 32, -16, 15, {}, 0, 0},     {GGML_TYPE_Q8_0, 32, -127, 127, {}, 0, 0},
-    {GGML_TYPE_Q4_K, 32, 0, 15, {}, 63, 0},      {GGML_TYPE_Q5_K, 32, 0, 31, {}, 63, 0},
-    {GGML_TYPE_Q6_K, 16, -32, 31, {}, 127, 208},
+    {GGML_TYPE_Q4_0, 32, -8, 7, {}, 0},     {GGML_TYPE_IQ4_NL, 32, -127, 113, k_iq4_nl_levels, 0},
+    {GGML_TYPE_Q5_0, 32, -16, 15, {}, 0},   {GGML_TYPE_Q8_0, 32, -127, 127, {}, 0},
+    {GGML_TYPE_Q4_K, 32, 0, 15, {}, 63},    {GGML_TYPE_Q5_K, 32, 0, 31, {}, 63},
+    {GGML_TYPE_Q6_K, 16, -32, 31, {}, 127},
 };
 
 constexpr int64_t k_rows_per_task = 256;
@@ -95,15 +95,8 @@ void pack_block(const Format& format, const uint8_t* codes, const Grid* grids, G
   }
 }
 
-void rescale_packed(const Format& format, std::span<char> packed, float factor) {
-  for (size_t block = 0; block < packed.size(); block += ggml_type_size(format.type)) {
-    char* scale = &packed[block + format.first_f16];
-    for (int count = format.has_offset() ? 2 : 1; count > 0; --count) {
-      ggml_fp16_t half = 0;
-      std::memcpy(&half, scale, sizeof half);
-      put_f16(ggml_fp16_to_fp32(half) * factor, scale);
-    }
-  }
+float bits_per_weight(ggml_type type) {
+  return 8.F * static_cast<float>(ggml_type_size(type)) / static_cast<float>(ggml_blck_size(type));
 }
 
 std::string pack_plainly(Slice<const float> weights, ggml_type type, std::span<const float> importance) {

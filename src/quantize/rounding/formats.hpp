@@ -28,7 +28,6 @@ struct Format {
   int highest_level;
   std::span<const float> uneven_levels; // empty if every integer in between is a level
   int most_units;                       // in a scale or an offset; 0 where the scale is an F16 of its own
-  int first_f16;                        // where in ggml's block the F16 scales start, in bytes
 
   bool has_offset() const { return lowest_level == 0; }
 };
@@ -39,8 +38,8 @@ const Format* find_format(ggml_type type);
 // Writes one of ggml's blocks. `codes` count up from the lowest level.
 void pack_block(const Format& format, const uint8_t* codes, const Grid* grids, GridUnits units, char* out);
 
-// Multiplies packed weights by `factor`, through their scales alone.
-void rescale_packed(const Format& format, std::span<char> packed, float factor);
+// With its share of the scales.
+float bits_per_weight(ggml_type type);
 
 // ggml's own conversions, for any type. `importance` has one entry a column, or none.
 std::string pack_plainly(Slice<const float> weights, ggml_type type, std::span<const float> importance = {});

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantize/rounding/formats.hpp"
+#include "quantize/rounding/feedback.hpp"
 
 namespace armdyno {
 
@@ -12,23 +12,11 @@ struct GroupMember {
   std::vector<float> row_weights; // how much each row's error counts
 };
 
-// Whoever makes the input may be able to scale its channels at no cost.
-struct ChannelFreedom {
-  std::vector<int> scale_of; // channels with the same number are scaled together; empty if none can be scaled
-  std::vector<float> fixed;  // or the scales themselves, where they are settled already
-};
+// `moments` are the second moments of the input, over this many tokens. Costs are without what damping adds, so that
+// those of wide and narrow matrices compare.
+std::vector<RoundedMatrix> round_group(std::vector<GroupMember> members, const Matrix& moments, int64_t tokens);
 
-struct RoundedGroup {
-  std::vector<float> channel_scales; // the rounded matrices expect each channel to be divided by its own
-  std::vector<std::string> packed;   // for each member
-  std::vector<double> costs;         // without what damping adds, so that those of wide and narrow matrices compare
-
-  // The matrix that does to the input as it was what this member does to the scaled one.
-  Matrix for_unscaled_input(size_t member, ggml_type type) const;
-};
-
-// `moments` are the second moments of the input, over this many tokens.
-RoundedGroup round_group(std::vector<GroupMember> members, const Matrix& moments, const ChannelFreedom& freedom,
-                         int64_t tokens = 32768);
+// Ridge regression of what is missing on the inputs that there are. `misses` are the moments between the two.
+Matrix correction_for(Matrix misses, const Matrix& moments, int64_t tokens);
 
 } // namespace armdyno

@@ -4,11 +4,6 @@
 
 namespace armdyno {
 
-// For cache keys. Raise the first with any change that alters the files, and the second too if it alters what
-// calibration/sensitivity.cpp saves.
-constexpr int k_method_version = 4;
-constexpr int k_sensitivity_version = 1;
-
 // Where grids put a block's largest weight, in steps of the grid: from this far past the last level, inwards.
 constexpr float k_most_steps_clipped = 0.8F;
 constexpr float k_steps_tried = 2.6F;
@@ -22,11 +17,5 @@ constexpr float k_input_damping_growth = 3.0F;
 constexpr float k_output_damping = 0.1F;
 // And a share of the median entry, for channels that the text happened to leave quiet. For rounding it grows too.
 constexpr float k_typical_damping = 0.15F;
-
-// A token that counts for x times the median token is damped by (x + start) to the power of minus these. A start
-// near 0 would lift tokens of no consequence, and the huge errors of attention sinks would then ruin the aim.
-constexpr float k_tempering_start = 1.0F;
-constexpr float k_input_tempering = 0.6F;
-constexpr float k_output_tempering = 0.6F;
 
 } // namespace armdyno
