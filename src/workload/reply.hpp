@@ -15,8 +15,8 @@ struct ToolCall {
 };
 ARMDYNO_DECLARE_JSON(ToolCall);
 
-// What a model answered, or should answer. The tag keeps it apart from chat's type of this name.
-struct [[gnu::abi_tag("workload")]] Reply {
+// What a model answered, or should answer.
+struct Reply {
   std::string text;
   std::vector<ToolCall> tool_calls;
   std::string thinking; // no comparison below looks at it

@@ -215,8 +215,8 @@ private:
       if (tokens > 0) {
         add_loss(history_break(kept, after), unbroken, tokens);
       }
-    } catch (
-        const InputError&) { // NOLINT(bugprone-empty-catch): the template forbids keeping it, so nothing is needless
+    } catch (const InputError&) { // NOLINT(bugprone-empty-catch)
+      // The template forbids keeping it, so nothing is needless.
     }
   }
 

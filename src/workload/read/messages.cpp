@@ -51,6 +51,10 @@ bool is_thinking(const OrderedJson& json) {
          (thought != nullptr && *thought == true);
 }
 
+bool has_text(const OrderedJson& message) {
+  return !message["content"].is_string() || !message["content"].get_ref<const std::string&>().empty();
+}
+
 std::string as_text(const OrderedJson& value) {
   return value.is_string() ? value.get<std::string>() : value.dump();
 }
@@ -243,7 +247,7 @@ void MessageList::commit(const Draft& draft) {
   // Some vendors list a turn's thinking, text and calls one after another.
   const bool after_assistant = !m_messages.empty() && m_messages.back()["role"] == "assistant";
   const bool continues = draft.role == "assistant" && after_assistant && draft.thinking.empty() &&
-                         (draft.texts.empty() || m_messages.back()["content"] == "");
+                         (draft.texts.empty() || !has_text(m_messages.back()));
   if (!continues) {
     m_messages.push_back({{"role", draft.role}, {"content", ""}});
   }
@@ -310,7 +314,7 @@ std::optional<Reply> MessageList::take_answer() {
 
 bool MessageList::has(std::string_view role) const {
   return std::ranges::any_of(m_messages, [&](const OrderedJson& message) {
-    return message["role"].get_ref<const std::string&>() == role && message["content"] != "";
+    return message["role"].get_ref<const std::string&>() == role && has_text(message);
   });
 }
 

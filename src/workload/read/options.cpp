@@ -27,12 +27,12 @@ void add_tool(const OrderedJson& json, const LogPlace& place, OrderedJson& body)
       add_tool(declaration, place, body);
     }
   } else {
-    OrderedJson function{{"name", tool.take_text({"name"})}};
-    if (function["name"] == "" || !is_one_of(type, {"", "function", "custom"})) {
+    const std::string name = tool.take_text({"name"});
+    if (name.empty() || !is_one_of(type, {"", "function", "custom"})) {
       place.refuse(fmt::format("has a tool that is not a named function, under \"tools\": {:.60}", json.dump()),
                    "llama-server takes only functions that the app runs itself. Remove the others.");
     }
-    function["description"] = tool.take_text({"description"});
+    OrderedJson function{{"name", name}, {"description", tool.take_text({"description"})}};
     if (const OrderedJson* schema = tool.take({"parameters", "input_schema", "parameters_json_schema"})) {
       const OrderedJson* bedrock = schema->size() == 1 ? find_field(*schema, {"json"}) : nullptr;
       function["parameters"] = json_schema(bedrock != nullptr ? *bedrock : *schema);
