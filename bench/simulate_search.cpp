@@ -22,7 +22,7 @@ int main() {
     DeviceTuner tuner(lab, aim);
     tuner.survey();
     const Candidate pick = tuner.finish(std::nullopt).value().winner;
-    const Candidate best = phone.true_best(aim.max_kl);
+    const Candidate best = phone.true_best(aim.limits.max_kl);
     const auto excess = [&](const Candidate& each) {
       return phone.sustained_turn_s(each) / phone.sustained_turn_s(best) - 1;
     };

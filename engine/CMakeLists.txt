@@ -11,6 +11,8 @@ include("${repository}/cmake/warnings.cmake")
 if(EXISTS "${ARMDYNO_LLAMA_DIR}/pinned-commit.txt")
   file(STRINGS "${ARMDYNO_LLAMA_DIR}/pinned-commit.txt" LLAMA_BUILD_COMMIT)
   set(LLAMA_BUILD_NUMBER 0)
+  # Or ggml would take our commit for its own, and be compiled again after each.
+  set(ENV{GIT_CEILING_DIRECTORIES} "${repository}/build")
 endif()
 
 set(on_host ON)

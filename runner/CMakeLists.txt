@@ -1,6 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp "${repository}/src/protocol/*.cpp")
 list(FILTER sources EXCLUDE REGEX "multiply_rate")
-add_library(runner-core OBJECT ${sources} "${repository}/src/protocol/log_probs.cpp")
+add_library(runner-core OBJECT ${sources} "${repository}/src/util/json_numbers.cpp")
 target_include_directories(runner-core PRIVATE "${repository}/src")
 target_include_directories(runner-core SYSTEM PRIVATE "${ARMDYNO_LLAMA_DIR}/include" "${ARMDYNO_LLAMA_DIR}/ggml/include"
                                                       "${ARMDYNO_LLAMA_DIR}/vendor")

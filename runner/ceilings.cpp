@@ -1,6 +1,7 @@
 #include "multiply_rate.hpp"
 #include "operations.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -38,9 +39,8 @@ template <typename Step> double best_rate(const std::vector<int>& cpus, Step ste
 
 } // namespace
 
-Json measure_ceilings(const Json& request) {
-  const std::vector<int> cpus = request.at("cpus");
-  const size_t wanted = request.at("bytes");
+Ceilings answer(const MeasureCeilings& question) {
+  const auto& [wanted, cpus, fast_cpus] = question;
   const size_t chunk = std::clamp<size_t>(wanted / cpus.size() / k_page_bytes, 1, 256) * k_page_bytes;
   const size_t chunks = wanted / chunk + 1;
   const std::vector<char> memory(chunks * chunk + k_page_bytes, 1);
@@ -51,10 +51,9 @@ Json measure_ceilings(const Json& request) {
     return chunk;
   };
   // On a phone, little cores can take more from the memory system than they add.
-  const std::vector<int> fast_cpus = request.at("fast_cpus");
   const double fast_rate = fast_cpus.empty() ? 0 : best_rate(fast_cpus, read_chunk);
-  return {{"memory_gb_s", std::max(fast_rate, best_rate(cpus, read_chunk))},
-          {"multiply_gop_s", best_rate(cpus, [] { return multiply_in_registers(20'000); })}};
+  return {std::max(fast_rate, best_rate(cpus, read_chunk)),
+          best_rate(cpus, [] { return multiply_in_registers(20'000); })};
 }
 
 } // namespace armdyno::runner

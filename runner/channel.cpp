@@ -1,6 +1,7 @@
 #include "channel.hpp"
 
 #include "system_counters.hpp"
+#include "util/json.hpp"
 
 #include <array>
 #include <atomic>
@@ -26,7 +27,7 @@ std::atomic<uint64_t> memory_floor = 0;
 void guard_memory() {
   const uint64_t floor = memory_floor;
   if (floor != 0 && available_memory_bytes().value_or(floor) < floor) {
-    send(R"({"error":"does not fit: free memory ran low"})");
+    send_failure({FailureKind::no_memory, "free memory ran low"});
     _exit(0);
   }
 }
@@ -70,8 +71,12 @@ std::string receive() {
   return line;
 }
 
-void send(const std::string& line) {
-  std::puts(line.c_str());
+void send_failure(const Failure& failure) {
+  send({{"failure", failure}});
+}
+
+void send(const Json& reply) {
+  std::puts(reply.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
   std::fflush(stdout);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include "protocol/failure.hpp"
 
 namespace armdyno::runner {
 
@@ -13,6 +12,7 @@ void set_memory_floor(uint64_t bytes);
 
 // Waits for the next request line.
 std::string receive();
-void send(const std::string& line);
+void send(const Json& reply);
+void send_failure(const Failure& failure);
 
 } // namespace armdyno::runner

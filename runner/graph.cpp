@@ -1,6 +1,6 @@
 #include "graph.hpp"
 
-#include "protocol.hpp"
+#include "clock.hpp"
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 #include "graph.hpp"
 #include "operations.hpp"
+#include "protocol/failure.hpp"
 #include "timed.hpp"
 
 #include <ggml-alloc.h>
@@ -14,12 +15,6 @@ namespace {
 constexpr size_t k_streamed_bytes = 96U << 20U;
 constexpr size_t k_most_copies = 512;
 
-struct Shape {
-  ggml_type type;
-  int64_t columns;
-  int64_t rows;
-};
-
 std::vector<float> random_floats(size_t count) {
   std::minstd_rand random;
   std::vector<float> values(count);
@@ -28,7 +23,7 @@ std::vector<float> random_floats(size_t count) {
 }
 
 // Where llama.cpp would put such weights: the first special buffer type that takes them, else plain memory.
-ggml_backend_buffer_type_t buffer_type_for(const Shape& shape) {
+ggml_backend_buffer_type_t buffer_type_for(const Kernel& shape) {
   ggml_backend_reg_t backend = ggml_backend_cpu_reg();
   ggml_backend_dev_t cpu = ggml_backend_reg_dev_get(backend, 0);
   const auto list_special = reinterpret_cast<ggml_backend_dev_get_extra_bufts_t>(
@@ -47,7 +42,7 @@ ggml_backend_buffer_type_t buffer_type_for(const Shape& shape) {
   return ggml_backend_cpu_buffer_type();
 }
 
-std::vector<char> random_matrix(const Shape& shape) {
+std::vector<char> random_matrix(const Kernel& shape) {
   const size_t row_bytes = ggml_row_size(shape.type, shape.columns);
   std::vector<char> matrix(row_bytes * shape.rows);
   ggml_quantize_chunk(shape.type, random_floats(shape.columns).data(), matrix.data(), 0, 1, shape.columns, nullptr);
@@ -60,7 +55,7 @@ std::vector<char> random_matrix(const Shape& shape) {
 ggml_backend_buffer_ptr allocate(ggml_context* context, ggml_backend_buffer_type_t type) {
   ggml_backend_buffer_ptr buffer(ggml_backend_alloc_ctx_tensors_from_buft(context, type));
   if (!buffer) {
-    throw std::runtime_error("does not fit: cannot allocate a test matrix");
+    throw TrialFailure(FailureKind::no_memory, "cannot allocate a test matrix");
   }
   return buffer;
 }
@@ -78,9 +73,9 @@ double us_per_token(const std::vector<ggml_tensor*>& matrices, int tokens, ggml_
 
 } // namespace
 
-Json time_kernel(const Json& request) {
-  const Shape shape{request.at("type"), request.at("columns"), request.at("rows")};
-  const Placement placement{request.at("threads"), request.at("cpus")};
+TimeKernel::Reply answer(const TimeKernel& question) {
+  const Kernel& shape = question.kernel;
+  const Placement placement{question.threads, question.cpus};
   const auto bytes = random_matrix(shape);
   std::vector<ggml_tensor*> copies(std::min(k_streamed_bytes / bytes.size() + 1, k_most_copies));
   const auto context = make_graph_context(copies.size());
@@ -92,16 +87,15 @@ Json time_kernel(const Json& request) {
     ggml_backend_tensor_set(copy, bytes.data(), 0, bytes.size());
   }
   const auto pool = make_thread_pool(placement);
-  Json reply;
+  KernelTime time;
   const auto time_both = [&](double /*start*/) {
-    reply["decode_us"] = us_per_token(copies, 1, pool.get(), placement.threads);
-    reply["prefill_us"] = us_per_token({copies[0]}, request.at("batch"), pool.get(), placement.threads);
+    time.decode_us = us_per_token(copies, 1, pool.get(), placement.threads);
+    time.prefill_us = us_per_token({copies[0]}, question.batch, pool.get(), placement.threads);
     return 0;
   };
   std::set<int> cpus;
-  const Json usage = timed(time_both, cpus);
-  reply["usage"] = usage;
-  return reply;
+  const PartUsage usage = timed(time_both, cpus);
+  return {time, usage};
 }
 
 } // namespace armdyno::runner

@@ -14,14 +14,14 @@ bool is_computed(const ggml_tensor* node) {
   return !moves_nothing && (node->flags & GGML_TENSOR_FLAG_COMPUTE) != 0;
 }
 
-Json describe(const ggml_tensor* node) {
-  Json description{{"op", ggml_op_desc(node)}};
+GraphNode describe(const ggml_tensor* node) {
+  GraphNode description{ggml_op_desc(node)};
   const ggml_tensor* weights = node->src[0];
   if ((node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) && weights->buffer != nullptr &&
       ggml_backend_buffer_get_usage(weights->buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS) {
-    description["tensor"] = weights->name;
-    description["type"] = ggml_type_name(weights->type);
-    description["buffer"] = ggml_backend_buffer_name(weights->buffer);
+    description.tensor = weights->name;
+    description.type = ggml_type_name(weights->type);
+    description.buffer = ggml_backend_buffer_name(weights->buffer);
   }
   return description;
 }
@@ -42,12 +42,12 @@ double empty_node_us(ggml_threadpool* pool, int threads) {
 
 } // namespace
 
-Json profile(Session& session, const Json& request) {
+ProfileDecode::Reply answer(const ProfileDecode& question, Session& session) {
   const CacheMissCounter misses; // before the settings start the workers, which inherit it
-  session.apply(request.at("settings"));
-  session.deepen_to(request.at("depth"));
+  session.apply(question.settings);
+  session.deepen_to(question.depth);
 
-  Json nodes = Json::array();
+  std::vector<GraphNode> nodes;
   session.on_node = [&](const ggml_tensor* node) {
     if (is_computed(node)) {
       nodes.push_back(describe(node));
@@ -70,8 +70,7 @@ Json profile(Session& session, const Json& request) {
     return false;
   };
   llama_set_abort_callback(session.context(), mark, &marks_ms);
-  const int tokens = request.at("generate");
-  std::vector<double> node_us(nodes.size());
+  const int tokens = question.generate;
   const auto misses_before = misses.read();
   const double start = now_ms();
   bool matched = true;
@@ -81,10 +80,10 @@ Json profile(Session& session, const Json& request) {
     session.evaluate(1);
     matched = marks_ms.size() == nodes.size() + 1;
     for (size_t i = 0; matched && i < nodes.size(); ++i) {
-      node_us[i] += (marks_ms[i + 1] - marks_ms[i]) * 1e3 / tokens;
+      nodes[i].us += (marks_ms[i + 1] - marks_ms[i]) * 1e3 / tokens;
     }
   }
-  Json reply{{"token_us", (now_ms() - start) * 1e3 / tokens}, {"nodes", nodes}, {"node_us", node_us}};
+  ProfileDecode::Reply reply{.token_us = (now_ms() - start) * 1e3 / tokens, .nodes = nodes};
   const auto misses_after = misses.read();
   llama_set_abort_callback(session.context(), nullptr, nullptr);
   session.on_node = nullptr;
@@ -92,10 +91,10 @@ Json profile(Session& session, const Json& request) {
     throw std::runtime_error("this model's graph cannot be profiled");
   }
   if (misses_before && misses_after > misses_before) {
-    reply["cache_misses"] = static_cast<double>(*misses_after - *misses_before) / tokens;
+    reply.cache_misses = static_cast<double>(*misses_after - *misses_before) / tokens;
   }
   const int threads = llama_n_threads(session.context());
-  reply["barrier_us"] =
+  reply.barrier_us =
       threads == 1 ? 0 : std::max(0.0, empty_node_us(session.decode_pool(), threads) - empty_node_us(nullptr, 1));
   return reply;
 }

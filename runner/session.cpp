@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <malloc.h>
 #include <mutex>
+#include <utility>
 
 namespace armdyno::runner {
 namespace {
@@ -30,22 +31,12 @@ void on_log(ggml_log_level level, const char* text, void* /*user*/) {
   throw std::runtime_error(what + (first_error.empty() ? "" : ": ") + std::exchange(first_error, {}));
 }
 
-ggml_type cache_type(const std::string& name) {
-  for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0}) {
-    if (name == ggml_type_name(type)) {
-      return type;
-    }
-  }
-  fail("unknown KV type " + name);
-}
-
-llama_context_params context_params(const Json& settings) {
+llama_context_params context_params(const Settings& settings) {
   auto params = llama_context_default_params();
-  params.n_ctx = settings.at("ctx");
-  params.n_ubatch = settings.at("ubatch");
-  params.flash_attn_type =
-      settings.at("flash_attention") ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
-  params.type_k = params.type_v = cache_type(settings.at("kv_type"));
+  params.n_ctx = settings.ctx;
+  params.n_ubatch = settings.ubatch;
+  params.flash_attn_type = settings.flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+  params.type_k = params.type_v = ggml_type_of(settings.kv_type);
   params.swa_full = false; // as llama.cpp's own programs set it
   return params;
 }
@@ -56,22 +47,17 @@ void capture_log() {
   llama_log_set(on_log, nullptr);
 }
 
-Session::Session(const Json& request) {
+Session::Session(const LoadModel& load) {
   auto params = llama_model_default_params();
-  params.load_mode = request.at("mmap") ? LLAMA_LOAD_MODE_MMAP : LLAMA_LOAD_MODE_NONE;
-  params.use_extra_bufts = request.at("repack");
+  params.load_mode = load.settings.mmap ? LLAMA_LOAD_MODE_MMAP : LLAMA_LOAD_MODE_NONE;
+  params.use_extra_bufts = load.settings.repack;
   const double start = now_ms();
-  m_model.reset(llama_model_load_from_file(request.at("model").get<std::string>().c_str(), params));
+  m_model.reset(llama_model_load_from_file(load.path.c_str(), params));
   if (!m_model) {
     fail("cannot be loaded");
   }
-  m_load_ms = now_ms() - start;
+  m_load_report = {now_ms() - start, kernel_lines};
   m_load_peak_bytes = peak_resident_bytes();
-  m_load_log = kernel_lines;
-}
-
-Json Session::load_report() const {
-  return {{"load_ms", m_load_ms}, {"log", m_load_log}};
 }
 
 uint64_t Session::peak_memory_bytes() const {
@@ -79,12 +65,9 @@ uint64_t Session::peak_memory_bytes() const {
   return std::max(m_load_peak_bytes, resident_bytes());
 }
 
-void Session::apply(const Json& settings) {
-  const Placement decode{settings.at("threads"), settings.at("cpus")};
-  const Placement prefill{settings.at("batch_threads"), settings.at("batch_cpus")};
-  const Json shape{settings.at("ctx"), settings.at("ubatch"), settings.at("flash_attention"), settings.at("kv_type")};
-  const bool same_pools = m_decode_pool && decode == m_decode_placement && prefill == m_prefill_placement;
-  if (!m_context || shape != m_context_settings) {
+void Session::apply(const Settings& settings) {
+  const Settings last = std::exchange(m_settings, settings);
+  if (!m_context || only(settings, Invalidates::context) != only(last, Invalidates::context)) {
     m_context.reset();
 #ifdef __GLIBC__
     malloc_trim(0);
@@ -101,22 +84,27 @@ void Session::apply(const Json& settings) {
     if (!m_context) {
       fail("llama.cpp refuses these settings");
     }
-    m_context_settings = shape;
-  } else if (same_pools) {
+  } else if (only(settings, Invalidates::threads) == only(last, Invalidates::threads)) {
     return;
   }
+  const Placement decode{settings.threads, settings.cpus};
+  const Placement prefill{settings.batch_threads, settings.batch_cpus};
   // The backend pauses its last pool when it is handed another, so the old ones must outlive one evaluation.
   const ThreadPool old_decode = std::exchange(m_decode_pool, make_thread_pool(decode));
   const ThreadPool old_prefill = std::exchange(m_prefill_pool, prefill == decode ? nullptr : make_thread_pool(prefill));
-  m_decode_placement = decode;
-  m_prefill_placement = prefill;
   llama_set_n_threads(context(), decode.threads, prefill.threads);
   llama_attach_threadpool(context(), m_decode_pool.get(), m_prefill_pool.get());
   forget();
   evaluate(1);
 }
 
+ScoreAnswer Session::score(const ScoreTokens& question) {
+  apply(question.settings);
+  return (m_predictor ? *m_predictor : m_predictor.emplace(context())).score(question.query);
+}
+
 void Session::forget() {
+  m_predictor.reset();
   llama_memory_clear(llama_get_memory(context()), false);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "protocol.hpp"
+#include "clock.hpp"
+#include "protocol/messages.hpp"
 #include "thread_pool.hpp"
 
 #include <llama-cpp.h>
@@ -14,14 +15,16 @@ namespace armdyno::runner {
 // std::runtime_error with llama.cpp's reason.
 class Session {
 public:
-  explicit Session(const Json& request);
+  explicit Session(const LoadModel& load);
 
-  Json load_report() const;
+  const LoadModel::Reply& load_report() const { return m_load_report; }
   // Rebuilds only what differs from the last settings.
-  void apply(const Json& settings);
+  void apply(const Settings& settings);
   llama_context* context() { return m_context.get(); }
   ggml_threadpool* decode_pool() { return m_decode_pool.get(); }
   uint64_t peak_memory_bytes() const;
+
+  ScoreAnswer score(const ScoreTokens& question);
 
   void forget();
   // Evaluates this many random tokens after those in the cache.
@@ -34,13 +37,12 @@ public:
 
 private:
   llama_model_ptr m_model;
-  double m_load_ms = 0;
+  LoadModel::Reply m_load_report;
   uint64_t m_load_peak_bytes = 0;
-  std::vector<std::string> m_load_log;
-  Placement m_decode_placement, m_prefill_placement;
   ThreadPool m_decode_pool, m_prefill_pool;
-  Json m_context_settings;
+  Settings m_settings;
   llama_context_ptr m_context;
+  std::optional<Predictor> m_predictor; // while it alone has used the context
   std::minstd_rand m_random;
 };
 

@@ -14,14 +14,20 @@
 namespace armdyno::runner {
 namespace {
 
-std::optional<uint64_t> kilobyte_field(const char* path, const std::string& key) {
+// What follows `key` on its line.
+std::istringstream field(const char* path, const std::string& key) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
     if (line.starts_with(key)) {
-      return std::stoull(line.substr(key.size())) * 1024;
+      return std::istringstream(line.substr(key.size()));
     }
   }
-  return std::nullopt;
+  return {};
+}
+
+std::optional<uint64_t> kilobyte_field(const char* path, const std::string& key) {
+  uint64_t kilobytes = 0;
+  return field(path, key) >> kilobytes ? std::optional(kilobytes * 1024) : std::nullopt;
 }
 
 double milliseconds(const timeval& time) {
@@ -51,6 +57,21 @@ uint64_t resident_bytes() {
 
 uint64_t peak_resident_bytes() {
   return kilobyte_field("/proc/self/status", "VmHWM:").value_or(0);
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  auto ranges = field("/proc/self/status", "Cpus_allowed_list:"); // as in "0-3,7"
+  for (int first = 0; ranges >> first; ranges.ignore()) {
+    int last = first;
+    if (ranges.peek() == '-') {
+      ranges.ignore() >> last;
+    }
+    while (first <= last) {
+      cpus.push_back(first++);
+    }
+  }
+  return cpus;
 }
 
 std::set<int> cpus_in_use() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <vector>
 
 namespace armdyno::runner {
 
@@ -17,6 +18,9 @@ Usage read_usage();
 std::optional<uint64_t> available_memory_bytes();
 uint64_t resident_bytes();
 uint64_t peak_resident_bytes();
+
+// This thread's mask, as the scheduler holds it. Qualcomm's kernels leave halted cores out of sched_getaffinity().
+std::vector<int> allowed_cpus();
 
 // The CPUs that this process's running threads are on now.
 std::set<int> cpus_in_use();

@@ -3,25 +3,20 @@
 #include <sched.h>
 #include <stdexcept>
 
+#include "system_counters.hpp"
+
 namespace armdyno::runner {
 namespace {
 
-const cpu_set_t k_starting_cpus = [] {
-  cpu_set_t cpus;
-  CPU_ZERO(&cpus);
-  sched_getaffinity(0, sizeof cpus, &cpus);
-  return cpus;
-}();
+const std::vector<int> k_starting_cpus = allowed_cpus();
 
 } // namespace
 
 void pin_this_thread(const std::vector<int>& cpus) {
-  cpu_set_t chosen = k_starting_cpus;
-  if (!cpus.empty()) {
-    CPU_ZERO(&chosen);
-    for (const int cpu : cpus) {
-      CPU_SET(cpu, &chosen);
-    }
+  cpu_set_t chosen;
+  CPU_ZERO(&chosen);
+  for (const int cpu : cpus.empty() ? k_starting_cpus : cpus) {
+    CPU_SET(cpu, &chosen);
   }
   sched_setaffinity(0, sizeof chosen, &chosen);
 }

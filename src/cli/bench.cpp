@@ -6,10 +6,12 @@
 #include "measure/comparison.hpp"
 #include "measure/device_rig.hpp"
 #include "measure/profile.hpp"
+#include "measure/replay.hpp"
 #include "report/report.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
 #include "util/units.hpp"
+#include "workload/prompts.hpp"
 
 #include <algorithm>
 
@@ -18,7 +20,7 @@ namespace {
 
 struct Arguments {
   std::vector<std::string> files, builds;
-  std::optional<std::string> device, check;
+  std::optional<std::string> device, check, prompts;
   std::optional<int> threads;
   Workload workload;
   std::string budget = "2m", tolerance = "10%";
@@ -35,29 +37,46 @@ struct Results {
 std::vector<std::string> describe_files(const std::vector<std::string>& files, Subjects& subjects) {
   std::vector<std::string> names;
   for (const std::string& file : files) {
-    std::string name = file;
-    for (int copy = 2; subjects.contains(name); ++copy) {
-      name = fmt::format("{} ({})", file, copy);
-    }
     if (!fs::is_regular_file(file)) {
       throw InputError(file + " is not a GGUF file", "Check the path. `armdyno convert` makes a GGUF of a model.");
     }
-    subjects[name] = describe_subject(name, "given", prepare_model(file).gguf);
-    names.push_back(name);
+    names.push_back(add_subject(subjects, file, "given", prepare_model(file).gguf).file.name);
   }
   return names;
 }
 
-std::vector<Candidate> plan(const Arguments& arguments, const std::vector<std::string>& names,
-                            const DeviceFacts& facts) {
-  Settings settings = default_settings(
-      facts, std::max(Settings().ctx, arguments.workload.prompt_tokens + arguments.workload.generate_tokens + 64));
+// What is timed.
+struct Work {
+  Workload workload;
+  int ctx = 0;
+  std::optional<Script> script;
+};
+
+// With --prompts, the first file's answers set the work for all.
+Work plan_work(const Arguments& arguments, const fs::path& first_file) {
+  const auto context_for = [](int tokens) { return std::max(Settings().ctx, tokens + 64); };
+  if (!arguments.prompts) {
+    return {arguments.workload, context_for(arguments.workload.prompt_tokens + arguments.workload.generate_tokens)};
+  }
+  const auto requests = read_prompts(*arguments.prompts);
+  const RequestSummary summary = summarize_requests(first_file, requests);
+  note(describe(summary));
+  const int ctx = context_for(summary.longest_prompt_tokens + std::max(summary.answer_tokens.value_or(0), 512));
+  const Script script = write_script(first_file, requests, ctx);
+  return {complete_workload(outline_workload(summary, ctx), script), ctx, script};
+}
+
+std::vector<Candidate> plan(const Arguments& arguments, const std::vector<std::string>& names, const DeviceFacts& facts,
+                            int ctx) {
+  Settings settings = default_settings(facts, ctx);
   if (arguments.threads) {
     settings = {.threads = *arguments.threads, .batch_threads = *arguments.threads, .ctx = settings.ctx};
   }
+  // A replay is too long to repeat on builds that nobody would ship.
+  const auto usual_builds = arguments.prompts ? std::vector{widest_build(facts).name} : facts.builds;
   std::vector<Candidate> candidates;
   for (const std::string& name : names) {
-    for (const std::string& build : arguments.builds.empty() ? facts.builds : arguments.builds) {
+    for (const std::string& build : arguments.builds.empty() ? usual_builds : arguments.builds) {
       const Candidate candidate{name, usable_build(facts, build).name, settings};
       if (std::ranges::count(candidates, candidate) == 0) {
         candidates.push_back(candidate);
@@ -68,13 +87,15 @@ std::vector<Candidate> plan(const Arguments& arguments, const std::vector<std::s
 }
 
 Results measure(const Device& device, const Subjects& subjects, const std::vector<Candidate>& candidates,
-                const Arguments& arguments, Seconds budget) {
+                const Arguments& arguments, const Work& work, Seconds budget) {
   const DeviceLease lease(device);
   Results results;
   {
-    DeviceRig rig(device, subjects);
-    Lab lab(rig, device.facts, subjects, arguments.workload, std::random_device()());
-    const auto comparisons = compare_candidates(lab, candidates, budget);
+    DeviceRig rig(device, subjects, {.script = work.script});
+    Lab lab(rig, device.facts, subjects, work.workload, std::random_device()());
+    const auto requests =
+        work.script ? std::optional(Stretch{0, static_cast<int>(work.script->lines.size())}) : std::nullopt;
+    const auto comparisons = compare_candidates(lab, candidates, budget, requests);
     const auto trials = lab.trials();
     if (rig.storage_error() && std::ranges::all_of(candidates, [&](auto& each) { return lab.has_failed(each); })) {
       throw DeviceFull(*rig.storage_error());
@@ -92,9 +113,9 @@ Results measure(const Device& device, const Subjects& subjects, const std::vecto
   }
   for (size_t i = 0; i < candidates.size() && arguments.profile; ++i) {
     try {
-      if (results.trials[i].status == "ok") {
+      if (!results.trials[i].failure) {
         results.profiles.push_back(
-            profile_decode(device, subjects.at(candidates[i].model).path, candidates[i], arguments.workload));
+            profile_decode(device, subjects.at(candidates[i].model).path, candidates[i], work.workload));
       }
     } catch (const TrialFailure& failure) {
       note(fmt::format("No profile of {} on {}: {}", candidates[i].model, candidates[i].build, failure.what()));
@@ -127,8 +148,8 @@ void print_results(const DeviceFacts& facts, const Workload& workload, const Res
                 {"profiles", results.profiles}});
     return;
   }
-  print_text(fmt::format("{} tokens in, {} out, on {}\n\n{}{}", workload.prompt_tokens, workload.generate_tokens,
-                         describe(facts), trials_table(results.trials), results.comparisons.empty() ? "" : "\n"));
+  print_text(fmt::format("{}, on {}\n\n{}{}", workload_text(workload), describe(facts), trials_table(results.trials),
+                         results.comparisons.empty() ? "" : "\n"));
   for (const Json& comparison : results.comparisons) {
     print_text(fmt::format("{} against {}: {}\n", comparison["a"].get<std::string>(),
                            comparison["b"].get<std::string>(), describe_change(comparison)));
@@ -152,10 +173,12 @@ ExitCode run(const Arguments& arguments) {
   Subjects subjects;
   const auto names = describe_files(arguments.files, subjects);
   const Device device = select_device(arguments.device);
-  const Results results = measure(device, subjects, plan(arguments, names, device.facts), arguments, budget);
-  print_results(device.facts, arguments.workload, results);
-  return std::ranges::any_of(results.trials, [](auto& trial) { return trial.status == "ok"; }) ? ExitCode::done
-                                                                                               : ExitCode::finding;
+  const Work work = plan_work(arguments, subjects.at(names[0]).path);
+  const Results results =
+      measure(device, subjects, plan(arguments, names, device.facts, work.ctx), arguments, work, budget);
+  print_results(device.facts, work.workload, results);
+  return std::ranges::any_of(results.trials, [](auto& trial) { return !trial.failure; }) ? ExitCode::done
+                                                                                         : ExitCode::finding;
 }
 
 } // namespace
@@ -167,13 +190,22 @@ void define_bench(Command& command) {
   command.option("--build", arguments->builds, "Only this build; may be repeated (default: every usable one)")
       .value_name("NAME");
   command.option("--threads", arguments->threads, "Unpinned threads (default: one on each fast core)").between(1, 512);
-  command.option("--prompt", arguments->workload.prompt_tokens, "Tokens to prefill").between(0, 1 << 20);
-  command.option("--generate", arguments->workload.generate_tokens, "Tokens to decode after them").between(0, 1 << 20);
+  const Option prompt =
+      command.option("--prompt", arguments->workload.prompt_tokens, "Tokens to prefill").between(0, 1 << 20);
+  const Option generate =
+      command.option("--generate", arguments->workload.generate_tokens, "Tokens to decode after them")
+          .between(0, 1 << 20);
+  const Option prompts =
+      command.option("--prompts", arguments->prompts, "Time your app's requests through llama-server instead")
+          .value_name("FILE")
+          .excludes(prompt)
+          .excludes(generate);
   command.option("--budget", arguments->budget, "Stop repeating close comparisons after this long").value_name("TIME");
   command.flag("--profile", arguments->profile, "Show where a decoded token's time goes");
   command.option("--check", arguments->check, "Measure a saved recommendation again; exit 1 on a regression")
       .value_name("RUN")
-      .excludes(files);
+      .excludes(files)
+      .excludes(prompts);
   command.option("--tolerance", arguments->tolerance, "The slowdown that --check accepts").value_name("SHARE");
   command.action([arguments] { return run(*arguments); });
 }

@@ -30,7 +30,7 @@ ExitCode check_run(const std::string& run, const std::optional<std::string>& dev
     const Recheck result = recheck(saved, each, tolerance);
     document["trials"].push_back(result.trial);
     document["regressed"] = document["regressed"] == true || result.regressed;
-    std::string outcome = result.trial.status == "ok" ? "it runs; there are no speeds to compare" : result.trial.status;
+    std::string outcome = result.trial.failure ? result.trial.status() : "it runs; there are no speeds to compare";
     if (result.turn && result.prefill && result.decode) {
       Json& comparison = document["comparisons"].emplace_back(*result.turn);
       comparison.update({{"a", "now"},

@@ -52,7 +52,9 @@ ExitCode run_report(const Options& options) {
   }
   const auto runs = load_runs(options.runs);
   const fs::path folder = options.out.value_or(runs.size() == 1 ? runs[0].folder.string() : "armdyno-report");
-  write_reports(runs, folder);
+  check_report_folder(folder);
+  OutputFolder output(folder);
+  write_reports(runs, output);
   if (json_wanted()) {
     print_json(document(runs, folder));
   } else {

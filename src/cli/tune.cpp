@@ -5,6 +5,7 @@
 #include "tune/tune.hpp"
 #include "util/json.hpp"
 #include "util/units.hpp"
+#include "workload/prompts.hpp"
 
 #include <algorithm>
 #include <set>
@@ -14,24 +15,35 @@ namespace {
 
 struct Arguments {
   std::vector<std::string> models;
-  std::vector<std::string> devices;
+  std::vector<std::string> devices, against;
   std::optional<std::string> out, max_ram, prompts;
-  std::string budget = "15m";
+  std::optional<int> ctx;
+  std::string budget = "15m", goal = name_of(Aim().goal), runtime = name_of(Aim().runtime);
   Aim aim;
 };
 
-TuneOptions parse_options(const Arguments& arguments) {
-  TuneOptions options{arguments.aim};
-  if (!(options.aim.max_kl > 0 && options.aim.max_kl < 100)) {
-    throw InputError(fmt::format("--max-kl cannot be {}", options.aim.max_kl), "Give a positive number, such as 0.05.");
+std::vector<SourceModel> prepare_models(const std::vector<std::string>& specs, std::vector<fs::path>& inputs) {
+  std::vector<SourceModel> models;
+  for (const std::string& spec : specs) {
+    std::ranges::copy(models.emplace_back(prepare_model(spec)).inputs, std::back_inserter(inputs));
   }
+  return models;
+}
+
+TuneOptions parse_options(const Arguments& arguments) {
+  TuneOptions options{arguments.aim, arguments.ctx};
+  check_max_kl(options.aim.limits.max_kl);
+  options.aim.goal = from_name<Goal>(arguments.goal);
+  options.aim.runtime = from_name<Runtime>(arguments.runtime);
   options.aim.budget = parse_duration(arguments.budget, "--budget");
   if (arguments.max_ram) {
-    options.aim.max_memory_bytes = parse_size(*arguments.max_ram, "--max-ram");
+    options.aim.limits.max_memory_bytes = parse_size(*arguments.max_ram, "--max-ram");
   }
   if (arguments.prompts) {
     options.prompts = read_prompts(*arguments.prompts);
+    options.inputs.emplace_back(*arguments.prompts);
   }
+  options.against = prepare_models(arguments.against, options.inputs);
   return options;
 }
 
@@ -46,28 +58,31 @@ std::string folder_name(std::string name, std::set<std::string>& taken) {
 }
 
 ExitCode run(const Arguments& arguments) {
-  const TuneOptions options = parse_options(arguments);
+  TuneOptions options = parse_options(arguments);
   const auto devices = select_devices(arguments.devices);
   // A mistyped last model should not show only after the first has been tuned.
-  std::vector<SourceModel> models(arguments.models.size());
-  std::ranges::transform(arguments.models, models.begin(), prepare_model);
+  const auto models = prepare_models(arguments.models, options.inputs);
+  std::vector<Run> plans;
+  std::ranges::transform(models, std::back_inserter(plans),
+                         [&](auto& model) { return plan_run(model, devices, options); });
 
   const fs::path out = arguments.out.value_or("runs");
   std::set<std::string> names;
   std::vector<SavedRun> runs;
   for (const SourceModel& model : models) {
-    const fs::path folder = arguments.out && models.size() == 1 ? out : out / folder_name(model.name, names);
-    const SavedRun& saved = runs.emplace_back(tune(model, devices, options, folder));
+    OutputFolder folder(arguments.out && models.size() == 1 ? out : out / folder_name(model.name, names));
+    const SavedRun& saved = runs.emplace_back(tune(plans[runs.size()], model, devices, options, folder));
     write_reports({saved}, folder);
     if (saved.run.recommendation) {
-      write_ship_folder(saved);
+      write_ship_folder(saved, folder);
     }
     if (!json_wanted()) {
       print_text((runs.size() > 1 ? "\n" : "") + terminal_summary(saved));
     }
   }
   if (runs.size() > 1) {
-    write_reports(runs, out / folder_name("all-models", names));
+    OutputFolder joint(out / folder_name("all-models", names));
+    write_reports(runs, joint);
   }
   if (json_wanted()) {
     Json all = Json::array();
@@ -90,15 +105,18 @@ void define_tune(Command& command) {
       .value_name("SERIAL");
   command.option("--out", arguments->out, "The run's folder (default: runs/<model>)").value_name("DIR");
   command.flag("--quick", aim.quick, "Stock files and thread counts only, in a few minutes");
-  command.option("--max-kl", aim.max_kl, "The quality budget: mean KL from the unquantized model");
+  command.option("--max-kl", aim.limits.max_kl, "The quality budget: mean KL from the unquantized model");
   command.option("--max-ram", arguments->max_ram, "The memory budget (default: what the device can spare)")
       .value_name("SIZE");
-  command.option("--ctx", aim.ctx, "The context, in tokens, that the memory budget must hold").between(128, 1 << 20);
-  command.option("--prompts", arguments->prompts, "Your own prompts: chat JSONL, or one to a line").value_name("FILE");
-  command.option("--goal", aim.goal, "What to make best").one_of({"turn", "decode", "prefill", "memory"});
+  command.option("--ctx", arguments->ctx, "The context, in tokens, that the memory budget must hold (default: 2048)")
+      .between(128, 1 << 20);
+  command.option("--prompts", arguments->prompts, "Your app's requests: JSONL, CSV, or one to a line")
+      .value_name("FILE");
+  command.option("--against", arguments->against, "The file that you ship today; may be repeated").value_name("GGUF");
+  command.option("--goal", arguments->goal, "What to make best").one_of(all_names<Goal>());
   command.option("--budget", arguments->budget, "Time on each device, for each model").value_name("TIME");
-  command.option("--runtime", aim.runtime, "Search only settings that this runtime takes")
-      .one_of({"server", "c", "llama.android", "llama.rn"});
+  command.option("--runtime", arguments->runtime, "Search only settings that this runtime takes")
+      .one_of(all_names<Runtime>());
   command.action([arguments] { return run(*arguments); });
 }
 

@@ -1,18 +1,19 @@
 #include "measure/bench.hpp"
 
+#include "cache/cache.hpp"
 #include "measure/device_rig.hpp"
 #include "measure/lab.hpp"
 #include "measure/placement.hpp"
 #include "measure/validity.hpp"
-#include "util/hash.hpp"
 #include "util/json.hpp"
-#include "util/paths.hpp"
 #include "util/progress.hpp"
-#include "util/version.hpp"
 
 #include <set>
 
 namespace armdyno {
+namespace assets {
+extern const std::string_view k_kernel_timing_sources;
+}
 namespace {
 
 KernelTime predict_kernel(const Kernel& kernel) {
@@ -41,17 +42,11 @@ Timings time_kernels(const Device& device, const std::vector<Kernel>& kernels) {
   const Stopwatch clock;
   for (int pass = 0; pass < passes && clock.elapsed() < enough; ++pass) {
     for (const Kernel& kernel : kernels) {
-      const Json reply = runner.ask({{"op", "kernel"},
-                                     {"type", kernel.type},
-                                     {"columns", kernel.columns},
-                                     {"rows", kernel.rows},
-                                     {"batch", kernel.columns * kernel.rows * 64 > batch_work ? 64 : 256},
-                                     {"threads", placement.threads},
-                                     {"cpus", placement.cpus}});
-      const KernelTime now{reply.at("decode_us"), reply.at("prefill_us")};
+      const int batch = kernel.columns * kernel.rows * 64 > batch_work ? 64 : 256;
+      const auto [now, usage] = runner.ask(TimeKernel{kernel, batch, placement.threads, placement.cpus});
       KernelTime& best = times.try_emplace(kernel, now).first->second;
       best = {std::min(best.decode_us, now.decode_us), std::min(best.prefill_us, now.prefill_us)};
-      if (why_disturbed(reply.at("usage"), placement.threads).empty()) {
+      if (disturbance(usage, placement.threads) == Flaw::none) {
         undisturbed.insert(kernel);
       }
       progress.advance();
@@ -69,12 +64,12 @@ Settings default_settings(const DeviceFacts& facts, int ctx) {
 QuickMeasurement measure_quickly(const Device& device, const fs::path& gguf) {
   constexpr int samples = 3;
   const Subjects subjects{{gguf.stem(), describe_subject(gguf.stem(), "given", gguf)}};
-  DeviceRig rig(device, subjects);
+  DeviceRig rig(device, subjects, {});
   Lab lab(rig, device.facts, subjects, {}, 1);
   const Candidate candidate{gguf.stem(), widest_build(device.facts).name, default_settings(device.facts, 512)};
   Progress progress("Timing " + gguf.filename().string(), samples);
-  for (int sample = 0; sample < (device.facts.emulated ? 1 : samples); ++sample) {
-    lab.run_block({candidate}, [&](auto&) { return lab.short_probe(Part::turn); }, "final");
+  for (int sample = 0; sample < samples && (sample == 0 || lab.has_speeds()); ++sample) {
+    lab.run_block({candidate}, [&](auto&) { return lab.short_probe(Part::turn); }, Phase::final);
     progress.advance();
   }
   return {lab.trials().at(0), lab.ceilings(candidate.model)};
@@ -88,32 +83,18 @@ KernelTimes measure_kernels(const Device& device, const std::vector<Kernel>& ker
     }
     return times;
   }
-  Json identity{device.facts.name, device.facts.soc, device.facts.features, device.facts.usable_cpus,
-                versions().llama_cpp};
-  for (const Kernel& kernel : kernels) {
-    identity.push_back({kernel.type, kernel.columns, kernel.rows});
-  }
-  const auto saved = cache_dir() / "kernels" / (sha256(json_line(identity)) + ".json");
-  if (fs::exists(saved)) {
-    const Json rows = read_json_file(saved);
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      times[kernels[i]] = {rows.at(i).at(0), rows.at(i).at(1)};
+  const DeviceFacts& facts = device.facts;
+  const CacheKey key("kernels", assets::k_kernel_timing_sources,
+                     {facts.name, facts.soc, facts.features, facts.usable_cpus, kernels});
+  const auto measure = [&] {
+    const auto [measured, trustworthy] = time_kernels(device, kernels);
+    if (!trustworthy) {
+      note(fmt::format("Other programs kept {} busy, so the choice of types may not be the fastest.", facts.name));
     }
-    return times;
-  }
+    return Json{{"times", measured}, {"trustworthy", trustworthy}};
+  };
   try {
-    const Timings timings = time_kernels(device, kernels);
-    if (!timings.trustworthy) {
-      note(fmt::format("Other programs kept {} busy, so the choice of types may not be the fastest.",
-                       device.facts.name));
-      return timings.times;
-    }
-    Json rows = Json::array();
-    for (const Kernel& kernel : kernels) {
-      rows.push_back({timings.times.at(kernel).decode_us, timings.times.at(kernel).prefill_us});
-    }
-    write_file(saved, json_line(rows));
-    return timings.times;
+    return cached_json(key, measure, [](const Json& saved) { return saved.at("trustworthy") == true; }).at("times");
   } catch (const TrialFailure& failure) {
     throw SystemError(fmt::format("cannot time kernels on {}: {}", device.facts.name, failure.what()),
                       "Close other apps on the device and run the command again.");

@@ -13,7 +13,8 @@ constexpr int k_most_blocks = 200;
 
 } // namespace
 
-std::vector<Comparison> compare_candidates(Lab& lab, const std::vector<Candidate>& candidates, Seconds limit) {
+std::vector<Comparison> compare_candidates(Lab& lab, const std::vector<Candidate>& candidates, Seconds limit,
+                                           const std::optional<Stretch>& requests) {
   Progress progress("Measuring on " + lab.facts().name, limit.count());
   lab.after_reading = [&] { progress.set(lab.used().count()); };
   lab.cool_down(limit / 4);
@@ -23,12 +24,17 @@ std::vector<Comparison> compare_candidates(Lab& lab, const std::vector<Candidate
   std::vector<Comparison> comparisons;
   std::vector<Candidate> running = candidates;
   for (int blocks = 1; blocks <= k_most_blocks && !running.empty(); ++blocks) {
-    lab.run_block(running, [&](auto&) { return probe; }, "final");
+    if (requests) {
+      lab.replay_block(running, *requests, Phase::final);
+    } else {
+      lab.run_block(running, [&](auto&) { return probe; }, Phase::final);
+    }
     comparisons.clear();
     std::set<Candidate> unsettled;
     for (auto a = candidates.begin(); a != candidates.end(); ++a) {
       for (auto b = a + 1; b != candidates.end(); ++b) {
-        const auto ratio = paired_speed_ratio(lab.trial(*a).samples, lab.trial(*b).samples, Part::turn, lab.workload());
+        const auto ratio = paired_speed_ratio(lab.trial(*a).samples, lab.trial(*b).samples,
+                                              requests ? Part::request : Part::turn, lab.workload());
         if (!ratio || lab.has_failed(*a) || lab.has_failed(*b) || (a->model != b->model && a->build != b->build)) {
           continue;
         }
@@ -38,10 +44,11 @@ std::vector<Comparison> compare_candidates(Lab& lab, const std::vector<Candidate
         }
       }
     }
-    if (lab.facts().emulated || (blocks >= k_least_blocks && lab.used() >= limit)) {
+    // Each request of a replay is a block already.
+    if (!lab.has_speeds() || ((requests || blocks >= k_least_blocks) && lab.used() >= limit)) {
       break;
     }
-    if (blocks >= k_usual_blocks) {
+    if (requests || blocks >= k_usual_blocks) {
       running.assign(unsettled.begin(), unsettled.end());
     }
   }

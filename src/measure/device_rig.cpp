@@ -1,8 +1,8 @@
 #include "measure/device_rig.hpp"
 
 #include "measure/placement.hpp"
+#include "measure/replay.hpp"
 #include "measure/validity.hpp"
-#include "util/json.hpp"
 #include "util/progress.hpp"
 #include "util/units.hpp"
 
@@ -22,22 +22,24 @@ double tok_s(const PartUsage& part) {
   return part.tokens * 1e3 / part.ms;
 }
 
-Sample sample_from(const Json& reply, const Settings& settings) {
-  Sample sample{.ran_on_cpus = reply.at("cpus")};
-  if (reply.contains("decode")) {
-    const PartUsage decode = reply["decode"];
-    sample.generate_tokens = decode.tokens;
-    sample.decode_tok_s = tok_s(decode);
-    sample.discarded = why_disturbed(decode, settings.threads);
+// Without its timings.
+Sample work_done(const TimeTurn::Reply& turn) {
+  return {.prompt_tokens = turn.prefill.value_or(PartUsage()).tokens,
+          .generate_tokens = turn.decode.value_or(PartUsage()).tokens,
+          .ran_on_cpus = turn.cpus};
+}
+
+Sample timed_sample(const TimeTurn::Reply& turn, const Settings& settings) {
+  Sample sample = work_done(turn);
+  sample.discarded = misplacement(turn.cpus, settings);
+  if (turn.decode) {
+    sample.decode_tok_s = tok_s(*turn.decode);
+    sample.discarded = sample.counts() ? disturbance(*turn.decode, settings.threads) : sample.discarded;
   }
-  if (reply.contains("prefill")) {
-    const PartUsage prefill = reply["prefill"];
-    sample.prompt_tokens = prefill.tokens;
-    sample.prefill_tok_s = tok_s(prefill);
-    sample.first_token_ms = prefill.ms; // prefill ends with the first token's logits
-    if (sample.discarded.empty()) {
-      sample.discarded = why_disturbed(prefill, settings.batch_threads);
-    }
+  if (turn.prefill) {
+    sample.prefill_tok_s = tok_s(*turn.prefill);
+    sample.first_token_ms = turn.prefill->ms; // prefill ends with the first token's logits
+    sample.discarded = sample.counts() ? disturbance(*turn.prefill, settings.batch_threads) : sample.discarded;
   }
   return sample;
 }
@@ -46,87 +48,83 @@ Sample sample_from(const Json& reply, const Settings& settings) {
 
 Ceilings measure_ceilings(const Device& device, uint64_t bytes) {
   constexpr uint64_t past_any_cache = 400'000'000;
-  return RunnerProcess(device, widest_build(device.facts))
-      .ask({{"op", "ceilings"},
-            {"bytes", std::min({bytes, past_any_cache, device.facts.free_memory_bytes.value_or(bytes) / 4})},
-            {"cpus", device.facts.usable_cpus},
-            {"fast_cpus", fast_cores(device.facts).cpus}});
+  const DeviceFacts& facts = device.facts;
+  const uint64_t working_set = std::min({bytes, past_any_cache, facts.free_memory_bytes.value_or(bytes) / 4});
+  return RunnerProcess(device, widest_build(facts))
+      .ask(MeasureCeilings{working_set, facts.usable_cpus, fast_cores(facts).cpus});
 }
 
-DeviceRig::DeviceRig(Device device, const Subjects& subjects, std::shared_ptr<const Reference> reference)
-    : m_device(std::move(device)), m_subjects(subjects), m_reference(std::move(reference)),
+DeviceRig::DeviceRig(Device device, const Subjects& subjects, Materials materials)
+    : m_device(std::move(device)), m_subjects(subjects), m_materials(std::move(materials)),
       m_state(read_state(*m_device.transport)), m_starting_temperature_c(m_state.temperature_c()) {}
 
 Reading DeviceRig::attempt(const Candidate& candidate, const std::function<void(Reading&)>& work) {
   Reading reading;
   Stopwatch clock;
   try {
-    if (!m_loaded || !m_loaded->candidate.shares_load_with(candidate)) {
-      m_loaded.reset();
-      const auto needed = least_memory_bytes(m_subjects.at(candidate.model), candidate.settings);
-      const auto free = m_device.facts.free_memory_bytes;
-      if (free && needed + memory_reserve_bytes(m_device.facts) > *free) {
-        throw TrialFailure(
-            fmt::format("does not fit: needs over {}, with {} free", format_bytes(needed), format_bytes(*free)));
-      }
-      // Sending a file depends on the cable, and is not the search's time to spend.
-      stage(candidate.model);
-      clock = Stopwatch();
-      load(candidate);
-    }
+    make_room(candidate);
+    clock = Stopwatch(); // sending a file depends on the cable, and is not the search's time to spend
     work(reading);
-  } catch (const TrialFailure& failure) {
+  } catch (const TrialFailure& error) {
+    if (const fs::path& file = m_subjects.at(candidate.model).path; !fs::exists(file)) {
+      throw SystemError(file.string() + " was removed during the run",
+                        "Repeat the command, which carries on from here.");
+    }
     m_loaded.reset();
-    reading = {.failure = failure.what()};
+    reading = {.failure = error.failure};
   }
   reading.spent_s = clock.elapsed().count();
   return reading;
 }
 
-const std::string& DeviceRig::stage(const std::string& model) {
-  if (!m_staged.contains(model)) {
-    try {
-      m_staged[model] = m_device.transport->stage(m_subjects.at(model).path);
-    } catch (const DeviceFull& full) {
-      m_full = full;
-      throw TrialFailure(fmt::format("does not fit: {}", full.what()));
-    }
+void DeviceRig::make_room(const Candidate& candidate) {
+  if (m_loaded && !m_loaded->candidate.shares_load_with(candidate)) {
+    m_loaded.reset();
   }
-  return m_staged.at(model);
+  const Subject& subject = m_subjects.at(candidate.model);
+  const auto needed = least_memory_bytes(subject, candidate.settings);
+  const auto free = m_device.facts.free_memory_bytes;
+  if (free && needed + memory_reserve_bytes(m_device.facts) > *free && needed > m_materials.memory_budget_bytes) {
+    throw TrialFailure(FailureKind::no_memory,
+                       fmt::format("needs over {}, with {} free", format_bytes(needed), format_bytes(*free)));
+  }
+  try {
+    if (!m_staged.contains(candidate.model)) {
+      m_staged.emplace(candidate.model, m_device.transport->stage(subject.path));
+    }
+  } catch (const DeviceFull& full) {
+    m_full = full;
+    throw TrialFailure(FailureKind::no_storage, full.what());
+  }
 }
 
 void DeviceRig::load(const Candidate& candidate) {
-  const Subject& subject = m_subjects.at(candidate.model);
-  if (!m_device.facts.emulated && !m_ceilings.contains(candidate.model)) {
-    m_ceilings[candidate.model] = measure_ceilings(m_device, subject.file.bytes_per_token);
+  if (m_loaded) {
+    return;
   }
   const Build& build = usable_build(m_device.facts, candidate.build);
   auto runner = std::make_unique<RunnerProcess>(m_device, build);
-  const Json report = runner->load(stage(candidate.model), candidate.settings);
-  m_loaded = {candidate, std::move(runner), report.at("load_ms"), report.at("log")};
-  if (const auto doubt = why_kleidiai_unproven(m_loaded->log); build.kleidiai && !doubt.empty()) {
-    throw TrialFailure(doubt);
+  const auto report = runner->ask(LoadModel{m_staged.at(candidate.model), candidate.settings});
+  if (const auto doubt = why_kleidiai_unproven(build, report.log)) {
+    throw TrialFailure(*doubt);
   }
+  m_loaded = {candidate, std::move(runner), report};
 }
 
 double& DeviceRig::prefill_rate(const Candidate& candidate) {
-  const Settings& all = candidate.settings;
-  return m_prefill_rates[{candidate.model,
-                          candidate.build,
-                          {.batch_threads = all.batch_threads, .batch_cpus = all.batch_cpus, .repack = all.repack}}];
+  const auto bears_on_prefill = [](const Knob& knob) {
+    return knob.part == Part::prefill || knob.invalidates == Invalidates::model;
+  };
+  return m_prefill_rates[{candidate.model, candidate.build, only(candidate.settings, bears_on_prefill)}];
 }
 
-Json DeviceRig::run_turn(const Candidate& candidate, const Probe& probe) {
-  Json reply = m_loaded->runner->ask({{"op", "time"},
-                                      {"settings", candidate.settings},
-                                      {"prompt", probe.prompt_tokens},
-                                      {"generate", probe.generate_tokens},
-                                      {"depth", probe.depth},
-                                      {"decode_limit_ms", probe.decode_limit_s * 1e3}});
-  if (reply.contains("prefill")) {
-    prefill_rate(candidate) = tok_s(reply["prefill"]);
+TimeTurn::Reply DeviceRig::run_turn(const Candidate& candidate, const Probe& probe) {
+  auto turn = m_loaded->runner->ask(TimeTurn{candidate.settings, probe.cached, probe.prompt_tokens,
+                                             probe.generate_tokens, probe.depth, probe.decode_limit_s * 1e3});
+  if (turn.prefill) {
+    prefill_rate(candidate) = tok_s(*turn.prefill);
   }
-  return reply;
+  return turn;
 }
 
 void DeviceRig::warm_up(const Candidate& candidate, const Probe& probe) {
@@ -135,9 +133,8 @@ void DeviceRig::warm_up(const Candidate& candidate, const Probe& probe) {
   }
   // A new context takes page faults in its first prefill, which matter only if that is short. New threads need
   // nothing beyond the token that the runner gives them.
-  const Settings &last = m_loaded->candidate.settings, &next = candidate.settings;
-  m_loaded->warm &= last.flash_attention == next.flash_attention && last.kv_type == next.kv_type &&
-                    last.ubatch == next.ubatch && last.ctx == next.ctx;
+  m_loaded->warm &=
+      only(m_loaded->candidate.settings, Invalidates::context) == only(candidate.settings, Invalidates::context);
   if (!m_loaded->warm && probe.prompt_tokens > 0) {
     if (probe.prompt_tokens < 2 * k_warm_up_s * prefill_rate(candidate)) {
       run_turn(candidate, {.prompt_tokens = probe.prompt_tokens});
@@ -151,37 +148,57 @@ void DeviceRig::warm_up(const Candidate& candidate, const Probe& probe) {
 
 Reading DeviceRig::time(const Candidate& candidate, const Probe& probe) {
   return attempt(candidate, [&](Reading& reading) {
-    Probe affordable = probe;
-    if (!m_device.facts.emulated) {
-      warm_up(candidate, probe);
-      affordable.prompt_tokens = prompt_within(probe.prefill_limit_s, prefill_rate(candidate), probe.prompt_tokens);
-    }
-    const Json reply = run_turn(candidate, affordable);
-    reading.sample = sample_from(reply, candidate.settings);
-    reading.peak_memory_bytes = reply.at("peak_memory_bytes");
-    reading.load_log = m_loaded->log;
+    const auto run = [&](const Probe& affordable) {
+      load(candidate);
+      auto turn = run_turn(candidate, affordable);
+      reading.peak_memory_bytes = turn.peak_memory_bytes;
+      reading.load_log = m_loaded->report.log;
+      return turn;
+    };
     if (m_device.facts.emulated) {
-      reading.sample = {.prompt_tokens = reading.sample.prompt_tokens,
-                        .generate_tokens = reading.sample.generate_tokens,
-                        .ran_on_cpus = reading.sample.ran_on_cpus};
-    } else {
-      reading.load_ms = m_loaded->load_ms;
-      check_against_ceilings(m_subjects.at(candidate.model), reading);
+      reading.sample = work_done(run({probe.prompt_tokens, probe.generate_tokens}));
+      return;
     }
+    const Subject& subject = m_subjects.at(candidate.model);
+    if (!m_ceilings.contains(candidate.model)) {
+      m_ceilings[candidate.model] = measure_ceilings(m_device, subject.file.bytes_per_token);
+    }
+    load(candidate);
+    warm_up(candidate, probe);
+    Probe affordable = probe;
+    affordable.prompt_tokens = prompt_within(probe.prefill_limit_s, prefill_rate(candidate), probe.prompt_tokens);
+    reading.sample = timed_sample(run(affordable), candidate.settings);
+    reading.load_ms = m_loaded->report.load_ms;
+    check_against_ceilings(subject, reading);
     add_state(reading.sample);
+  });
+}
+
+Reading DeviceRig::replay(const Candidate& candidate, const Stretch& stretch) {
+  m_loaded.reset();
+  return attempt(candidate, [&](Reading& reading) {
+    const auto lines = std::span(m_materials.script.value().lines).subspan(stretch.first, stretch.count);
+    replay_requests(m_device, m_staged.at(candidate.model), candidate, lines, reading);
+    for (Sample& sample : reading.requests) {
+      if (m_device.facts.emulated) {
+        sample.first_token_ms = sample.request_ms = std::nullopt;
+      } else {
+        add_state(sample);
+      }
+    }
   });
 }
 
 void DeviceRig::check_against_ceilings(const Subject& subject, Reading& reading) {
   Ceilings& ceilings = m_ceilings.at(subject.file.name);
-  if (!why_impossible(reading.sample, subject, ceilings).empty()) {
+  if (impossibility(reading.sample, subject, ceilings) != Flaw::none) {
     // The ceiling may be the disturbed measurement.
     const Ceilings again = measure_ceilings(m_device, subject.file.bytes_per_token);
     ceilings = {std::max(ceilings.memory_gb_s, again.memory_gb_s),
                 std::max(ceilings.multiply_gop_s, again.multiply_gop_s)};
   }
-  if (const auto reason = why_impossible(reading.sample, subject, ceilings); !reason.empty()) {
-    reading.sample.discarded = reason;
+  if (const Flaw flaw = impossibility(reading.sample, subject, ceilings); flaw != Flaw::none) {
+    reading.sample.discarded = flaw;
   }
   reading.ceilings = ceilings;
 }
@@ -193,9 +210,15 @@ void DeviceRig::add_state(Sample& sample) {
     m_state_age = Stopwatch();
   }
   sample.temperature_c = m_state.temperature_c();
+  sample.awake = m_state.awake;
+  sample.battery_saver = m_state.battery_saver;
+  sample.discarded = sample.awake == false ? Flaw::asleep : sample.discarded;
   for (const auto& cluster : m_device.facts.clusters) {
-    if (const auto clock = m_state.clock_khz.find(cluster.cpus.at(0)); clock != m_state.clock_khz.end()) {
-      sample.clock_khz.push_back(clock->second);
+    for (const auto& [read, saved] : {std::pair(&m_state.clock_khz, &sample.clock_khz),
+                                      std::pair(&m_state.clock_limit_khz, &sample.clock_limit_khz)}) {
+      if (const auto clock = read->find(cluster.cpus.at(0)); clock != read->end()) {
+        saved->push_back(clock->second);
+      }
     }
   }
 }
@@ -203,26 +226,26 @@ void DeviceRig::add_state(Sample& sample) {
 Reading DeviceRig::score(const Candidate& candidate, int tokens) {
   const Subject& subject = m_subjects.at(candidate.model);
   const Quality& whole = subject.file.quality.value();
-  const double share = std::min(1.0, static_cast<double>(tokens) / whole.tokens);
-  const double same_text_here = score_file(*m_reference, subject.path, share).kl;
+  const KvType kv_type = candidate.settings.kv_type;
+  if (m_device.transport->is_this_machine() && candidate.build == widest_build(m_device.facts).name &&
+      kv_type == KvType::f16) {
+    return {.kl = whole.kl}; // these are the kernels that scored it
+  }
+  const Reference& reference = *m_materials.reference;
+  const auto part =
+      device_share(std::min(1.0, static_cast<double>(tokens) / whole.tokens), ggml_type_of(kv_type), candidate.model);
+  const Quality here = score_file(reference, subject.path, part);
   Settings settings = candidate.settings;
-  settings.ctx = k_score_context;
-  const Scorer on_device = [&](const ScoreQuery& query) {
-    const Json reply = m_loaded->runner->ask({{"op", "score"},
-                                              {"settings", settings},
-                                              {"tokens", query.tokens},
-                                              {"first_scored", query.first_scored},
-                                              {"probes", query.probes}});
-    if (std::ranges::any_of(reply.at("log_probs"), &Json::is_null)) {
-      throw TrialFailure("its predictions on this device are not numbers");
-    }
-    return ScoreAnswer{reply.at("log_probs"), reply.at("best")};
-  };
+  settings.ctx = scoring_context(reference, part.depth);
+  const Scorer on_device = [&](const ScoreQuery& query) { return m_loaded->runner->ask(ScoreTokens{settings, query}); };
   auto reading = attempt(candidate, [&](Reading& scored) {
-    // A part of the text shows what the device adds far more precisely than it shows the whole.
-    scored.kl = std::max(0.0, whole.kl + score_with(*m_reference, on_device, share).kl - same_text_here);
+    load(candidate);
+    scored.kl = kl_on_device(whole, here, score_with(reference, on_device, part));
   });
   m_loaded.reset(); // scoring leaves buffers that would count as a later turn's memory
+  if (m_materials.script && kv_type != KvType::f16 && !reading.failure) {
+    reading.agreement = check_answers(*m_materials.script, subject.path, candidate.model, kv_type).agreement;
+  }
   return reading;
 }
 

@@ -3,6 +3,7 @@
 #include "device/facts/state.hpp"
 #include "measure/rig.hpp"
 #include "measure/runner_process.hpp"
+#include "measure/script.hpp"
 #include "measure/subject.hpp"
 #include "quality/quality.hpp"
 
@@ -13,10 +14,16 @@ namespace armdyno {
 // Measures on a real device, with one runner in memory at a time. The caller holds the device's lease.
 class DeviceRig : public Rig {
 public:
-  // `reference` is needed only by score().
-  DeviceRig(Device device, const Subjects& subjects, std::shared_ptr<const Reference> reference = nullptr);
+  struct Materials {
+    std::shared_ptr<const Reference> reference; // for score()
+    std::optional<Script> script;               // for replay()
+    uint64_t memory_budget_bytes = 0;           // may be more than is free, since Android makes room
+  };
+
+  DeviceRig(Device device, const Subjects& subjects, Materials materials);
 
   Reading time(const Candidate& candidate, const Probe& probe) override;
+  Reading replay(const Candidate& candidate, const Stretch& stretch) override;
   Reading score(const Candidate& candidate, int tokens) override;
   Reading cool_down(Seconds limit) override;
 
@@ -27,23 +34,22 @@ private:
   struct Loaded {
     Candidate candidate; // its settings are the last ones warmed up
     std::unique_ptr<RunnerProcess> runner;
-    double load_ms = 0;
-    std::vector<std::string> log;
+    LoadModel::Reply report;
     bool warm = false;
   };
 
   Reading attempt(const Candidate& candidate, const std::function<void(Reading&)>& work);
-  const std::string& stage(const std::string& model);
+  void make_room(const Candidate& candidate);
   void load(const Candidate& candidate);
   void warm_up(const Candidate& candidate, const Probe& probe);
-  Json run_turn(const Candidate& candidate, const Probe& probe);
+  TimeTurn::Reply run_turn(const Candidate& candidate, const Probe& probe);
   double& prefill_rate(const Candidate& candidate);
   void check_against_ceilings(const Subject& subject, Reading& reading);
   void add_state(Sample& sample);
 
   Device m_device;
   const Subjects& m_subjects;
-  std::shared_ptr<const Reference> m_reference;
+  Materials m_materials;
   std::map<std::string, std::string> m_staged; // paths on the device, by file
   std::optional<DeviceFull> m_full;
   std::optional<Loaded> m_loaded;

@@ -4,9 +4,19 @@
 #include "util/json.hpp"
 #include "util/text.hpp"
 
+#include <algorithm>
 #include <fcntl.h>
 
 namespace armdyno {
+namespace {
+
+bool is_conclusive(const Reading& reading) {
+  const auto slept = [](const Sample& sample) { return sample.discarded == Flaw::asleep; };
+  return reading.failure ? reading.failure->is_lasting()
+                         : !slept(reading.sample) && std::ranges::none_of(reading.requests, slept);
+}
+
+} // namespace
 
 JournalRig::JournalRig(Rig& live, fs::path path) : m_live(live), m_path(std::move(path)) {
   make_directories(m_path.parent_path());
@@ -17,21 +27,25 @@ JournalRig::JournalRig(Rig& live, fs::path path) : m_live(live), m_path(std::mov
   m_saved.assign(saved.begin(), saved.end());
 }
 
-Reading JournalRig::answer(const Json& question, const std::function<Reading()>& ask_live) {
-  if (!m_saved.empty()) {
-    try {
-      const Json entry = parse_json(m_saved.front(), m_path.string());
-      if (entry.at("question") == question) {
-        auto reading = entry.at("reading").get<Reading>();
-        m_answered_bytes += m_saved.front().size() + 1;
-        m_saved.pop_front();
-        return reading;
-      }
-    } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): a damaged line is measured again
-    }
-    m_saved.clear();
+std::optional<Reading> JournalRig::next_saved(const Json& question) const {
+  try {
+    const Json entry = parse_json(m_saved.at(0), m_path.string());
+    return entry.at("question") == question ? std::optional(entry.at("reading").get<Reading>()) : std::nullopt;
+  } catch (const std::exception&) {
+    return std::nullopt; // none is left, or the line is damaged
   }
-  auto reading = ask_live();
+}
+
+Reading JournalRig::answer(const Json& question, const std::function<Reading()>& ask_live) {
+  const auto saved = next_saved(question);
+  const bool is_trusted = saved && is_conclusive(*saved);
+  Reading reading = is_trusted ? *saved : ask_live();
+  if (is_trusted || (saved && saved->failure && reading.failure && reading.failure->kind == saved->failure->kind)) {
+    m_answered_bytes += m_saved.front().size() + 1;
+    m_saved.pop_front();
+    return *saved;
+  }
+  m_saved.clear();
   const auto line = json_line({{"question", question}, {"reading", reading}});
   fs::resize_file(m_path, m_answered_bytes);
   write_all(m_file, line, m_path);
@@ -41,6 +55,10 @@ Reading JournalRig::answer(const Json& question, const std::function<Reading()>&
 
 Reading JournalRig::time(const Candidate& candidate, const Probe& probe) {
   return answer({{"time", candidate}, {"probe", probe}}, [&] { return m_live.time(candidate, probe); });
+}
+
+Reading JournalRig::replay(const Candidate& candidate, const Stretch& stretch) {
+  return answer({{"replay", candidate}, {"stretch", stretch}}, [&] { return m_live.replay(candidate, stretch); });
 }
 
 Reading JournalRig::score(const Candidate& candidate, int tokens) {

@@ -26,36 +26,29 @@ std::string tensor_kind(std::string_view name) {
   return std::string(parts[parts.size() > 2 && parts[0] == "blk" ? 2 : 0]);
 }
 
-Profile tabulate(const Json& reply) {
-  Profile profile{.token_us = reply.at("token_us").get<double>()};
-  const Json& nodes = reply.at("nodes");
-  const double barrier_us = reply.at("barrier_us");
+Profile tabulate(const ProfileDecode::Reply& reply) {
+  Profile profile{.token_us = reply.token_us, .cache_misses_per_token = reply.cache_misses};
   std::map<std::tuple<std::string, std::string, std::string>, ProfileRow> rows;
-  ProfileRow barriers{.operation = "barriers", .count = static_cast<int>(nodes.size()), .time_us = 0};
+  ProfileRow barriers{.operation = "barriers", .count = static_cast<int>(reply.nodes.size()), .time_us = 0};
   double graph_us = 0;
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    ProfileRow key{.operation = nodes[i].at("op"), .time_us = 0};
-    if (const std::string tensor = nodes[i].value("tensor", ""); !tensor.empty()) {
-      key.operation += " " + tensor_kind(tensor);
-      key.type = nodes[i].at("type");
-      key.path = profile.tensor_paths[tensor] = kernel_path(nodes[i].at("buffer").get<std::string>());
+  for (const GraphNode& node : reply.nodes) {
+    ProfileRow key{.operation = node.op, .type = node.type, .time_us = 0};
+    if (!node.tensor.empty()) {
+      key.operation += " " + tensor_kind(node.tensor);
+      key.path = profile.tensor_paths[node.tensor] = kernel_path(node.buffer);
     }
-    const double node_us = reply.at("node_us").at(i);
-    const double waiting_us = std::min(barrier_us, node_us);
+    const double waiting_us = std::min(reply.barrier_us, node.us);
     ProfileRow& row = rows.try_emplace({key.operation, key.type, key.path}, key).first->second;
     ++row.count;
-    *row.time_us += node_us - waiting_us;
+    *row.time_us += node.us - waiting_us;
     *barriers.time_us += waiting_us;
-    graph_us += node_us;
+    graph_us += node.us;
   }
   profile.rows = {barriers, {.operation = "outside the graph", .count = 1, .time_us = *profile.token_us - graph_us}};
   for (const auto& [key, row] : rows) {
     profile.rows.push_back(row);
   }
   std::ranges::stable_sort(profile.rows, std::greater(), &ProfileRow::time_us);
-  if (reply.contains("cache_misses")) {
-    profile.cache_misses_per_token = reply["cache_misses"].get<double>();
-  }
   return profile;
 }
 
@@ -65,12 +58,9 @@ Profile profile_decode(const Device& device, const fs::path& gguf, const Candida
                        const Workload& workload) {
   constexpr int most_tokens = 32;
   RunnerProcess runner(device, usable_build(device.facts, candidate.build), RunnerProcess::Purpose::profiling);
-  runner.load(device.transport->stage(gguf), candidate.settings);
-  Profile profile = tabulate(
-      runner.ask({{"op", "profile"},
-                  {"settings", candidate.settings},
-                  {"depth", workload.prompt_tokens},
-                  {"generate", device.facts.emulated ? 1 : std::clamp(workload.generate_tokens, 1, most_tokens)}}));
+  runner.ask(LoadModel{device.transport->stage(gguf), candidate.settings});
+  const int tokens = std::clamp(workload.generate_tokens, 1, most_tokens);
+  Profile profile = tabulate(runner.ask(ProfileDecode{candidate.settings, workload.prompt_tokens, tokens}));
   profile.model = candidate.model;
   profile.build = candidate.build;
   if (device.facts.emulated) {

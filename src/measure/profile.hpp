@@ -2,6 +2,7 @@
 
 #include "device/device.hpp"
 #include "measure/rig.hpp"
+#include "results/workload.hpp"
 
 namespace armdyno {
 

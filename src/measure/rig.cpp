@@ -5,12 +5,20 @@
 namespace armdyno {
 
 ARMDYNO_DEFINE_JSON(Candidate, model, build, settings)
-ARMDYNO_DEFINE_JSON(Probe, prompt_tokens, generate_tokens, depth, prefill_limit_s, decode_limit_s)
-ARMDYNO_DEFINE_JSON(Reading, spent_s, failure, sample, load_ms, peak_memory_bytes, load_log, ceilings, kl)
+ARMDYNO_DEFINE_JSON(Probe, prompt_tokens, generate_tokens, depth, prefill_limit_s, decode_limit_s, cached)
+ARMDYNO_DEFINE_JSON(Stretch, first, count)
+ARMDYNO_DEFINE_JSON(Reading, spent_s, failure, sample, requests, load_ms, peak_memory_bytes, load_log, ceilings, kl,
+                    agreement)
 
 bool Candidate::shares_load_with(const Candidate& other) const {
-  return model == other.model && build == other.build && settings.mmap == other.settings.mmap &&
-         settings.repack == other.settings.repack;
+  return model == other.model && build == other.build &&
+         only(settings, Invalidates::model) == only(other.settings, Invalidates::model);
+}
+
+Candidate with_default_settings(Candidate candidate) {
+  candidate.settings =
+      only(candidate.settings, [](const Knob& knob) { return knob.values.empty() || knob.part == Part::request; });
+  return candidate;
 }
 
 } // namespace armdyno

@@ -17,6 +17,9 @@ struct Candidate {
 };
 ARMDYNO_DECLARE_JSON(Candidate);
 
+// With llama.cpp's defaults for the context and the loading, on the same threads and cores.
+Candidate with_default_settings(Candidate candidate);
+
 // What to time. A count of zero leaves that part out.
 struct Probe {
   int prompt_tokens = 0;
@@ -25,19 +28,29 @@ struct Probe {
   // A part that would take longer than this is cut short.
   double prefill_limit_s = 1e6;
   double decode_limit_s = 1e6;
+  int cached = 0; // tokens in the cache when prefill starts
 };
 ARMDYNO_DECLARE_JSON(Probe);
 
+// A stretch of the app's requests, for a server that has just started.
+struct Stretch {
+  int first = 0;
+  int count = 0;
+};
+ARMDYNO_DECLARE_JSON(Stretch);
+
 // What one use of a device gave.
 struct Reading {
-  double spent_s = 0;  // device time, loading and warming up included
-  std::string failure; // if not empty, nothing below is set
+  double spent_s = 0;             // device time, loading and warming up included
+  std::optional<Failure> failure; // with one, nothing below is set
   Sample sample;
+  std::vector<Sample> requests;
   std::optional<double> load_ms;
   std::optional<uint64_t> peak_memory_bytes;
   std::vector<std::string> load_log;
   std::optional<Ceilings> ceilings; // for this file's size
   std::optional<double> kl;
+  std::optional<Agreement> agreement; // where the settings change the file's
 };
 ARMDYNO_DECLARE_JSON(Reading);
 
@@ -47,6 +60,8 @@ public:
   virtual ~Rig() = default;
 
   virtual Reading time(const Candidate& candidate, const Probe& probe) = 0;
+  // Through stock llama-server, in order.
+  virtual Reading replay(const Candidate& candidate, const Stretch& stretch) = 0;
   // The candidate's KL through the device's own kernels, from about this many tokens.
   virtual Reading score(const Candidate& candidate, int tokens) = 0;
   // Waits, no longer than this, while the device is hot.

@@ -2,17 +2,20 @@
 
 #include "device/builds.hpp"
 #include "device/device.hpp"
-#include "protocol/settings.hpp"
+#include "protocol/failure.hpp"
+#include "protocol/messages.hpp"
+#include "util/json.hpp"
 
 namespace armdyno {
 
-// One candidate cannot be measured, though the device is fine. what() becomes the trial's status.
-struct TrialFailure : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 // Memory that is left for the device's own apps.
 uint64_t memory_reserve_bytes(const DeviceFacts& facts);
+
+// How long one step on a device may take before it counts as hung.
+Seconds patience(const DeviceFacts& facts);
+
+// Of a program on a device that ended by itself.
+Failure failure_of_exit(int exit_code, std::string_view errors);
 
 // The runner of one build, running on a device.
 class RunnerProcess {
@@ -23,11 +26,12 @@ public:
 
   // Throws TrialFailure if the runner refuses, crashes or hangs, and SystemError if the device is lost. After
   // either, it takes no more requests.
-  Json ask(const Json& request);
-  // Loads the model at this path on the device, once. The reply has `load_ms` and `log`.
-  Json load(const std::string& model, const Settings& settings);
+  template <typename Question> Question::Reply ask(const Question& question) {
+    return exchange(Question::k_name, question);
+  }
 
 private:
+  Json exchange(std::string_view name, Json question);
   [[noreturn]] void explain_silence();
 
   Device m_device;

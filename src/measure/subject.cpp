@@ -1,6 +1,7 @@
 #include "measure/subject.hpp"
 
 #include "model/gguf/info.hpp"
+#include "util/text.hpp"
 
 #include <algorithm>
 
@@ -22,12 +23,13 @@ Subject describe_subject(std::string name, std::string method, const std::filesy
   // In prefill, only the last token goes through the head and most of the last layer.
   const int layers = std::max(info.layers, 1);
   subject.prefill_multiplies_per_token = (info.weights_per_token() - head_weights) / layers * (layers - 1);
+  subject.has_mtp_head = std::ranges::any_of(info.tensors, [](auto& each) { return contains(each.name, ".nextn."); });
   return subject;
 }
 
 uint64_t least_memory_bytes(const Subject& subject, const Settings& settings) {
   // Sliding-window layers keep less than the whole context, so only a part of the cache is certain.
-  const uint64_t cache = subject.f16_kv_bytes_per_token * settings.ctx / (settings.kv_type == "f16" ? 1 : 2);
+  const uint64_t cache = subject.f16_kv_bytes_per_token * settings.ctx / (settings.kv_type == KvType::f16 ? 1 : 2);
   return subject.file.bytes_per_token + cache / 8;
 }
 
@@ -37,6 +39,15 @@ double bandwidth_share(const Subject& subject, double decode_tok_s, const Ceilin
 
 double compute_share(const Subject& subject, double prefill_tok_s, const Ceilings& ceilings) {
   return prefill_tok_s * static_cast<double>(subject.prefill_multiplies_per_token) / (ceilings.multiply_gop_s * 1e9);
+}
+
+Subject& add_subject(Subjects& subjects, const std::string& name, std::string method,
+                     const std::filesystem::path& gguf) {
+  std::string unique = name;
+  for (int copy = 2; subjects.contains(unique); ++copy) {
+    unique = name + " (" + std::to_string(copy) + ")";
+  }
+  return subjects[unique] = describe_subject(unique, std::move(method), gguf);
 }
 
 } // namespace armdyno

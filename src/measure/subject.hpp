@@ -10,6 +10,7 @@ struct Subject {
   std::filesystem::path path;
   uint64_t f16_kv_bytes_per_token = 0;
   uint64_t prefill_multiplies_per_token = 0;
+  bool has_mtp_head = false;
 };
 
 // `file.sha256` and `file.quality` are left for the caller, since they take time.
@@ -23,5 +24,9 @@ double bandwidth_share(const Subject& subject, double decode_tok_s, const Ceilin
 double compute_share(const Subject& subject, double prefill_tok_s, const Ceilings& ceilings);
 
 using Subjects = std::map<std::string, Subject>; // by name
+
+// Under a name of its own, should `name` be taken.
+Subject& add_subject(Subjects& subjects, const std::string& name, std::string method,
+                     const std::filesystem::path& gguf);
 
 } // namespace armdyno

@@ -1,25 +1,19 @@
 #pragma once
 
+#include "device/builds.hpp"
 #include "measure/subject.hpp"
 
-// Why a sample or a load does not count. Each answer is empty if it does.
+// Why a sample or a load does not count.
 namespace armdyno {
 
-// What the device did during one timed part.
-struct PartUsage {
-  int tokens = 0;
-  double ms = 0;
-  double own_cpu_ms = 0;
-  double other_cpu_ms = 0;
-  long major_faults = 0;
-};
-ARMDYNO_DECLARE_JSON(PartUsage);
+Flaw disturbance(const PartUsage& usage, int threads);
+Flaw misplacement(const std::vector<int>& ran_on_cpus, const Settings& settings);
+Flaw impossibility(const Sample& sample, const Subject& subject, const Ceilings& ceilings);
 
-constexpr std::string_view k_other_load = "other programs took the CPU";
-
-std::string why_disturbed(const PartUsage& usage, int threads);
-std::string why_impossible(const Sample& sample, const Subject& subject, const Ceilings& ceilings);
-// For a KleidiAI build: being compiled in proves nothing, and weights in its buffer do.
-std::string why_kleidiai_unproven(const std::vector<std::string>& load_log);
+// As in "I8MM" or "SME2". KleidiAI picks its kernels by the CPU, whatever the build's flags say.
+std::string kleidiai_kernel(const std::vector<std::string>& load_log);
+// Being compiled in proves nothing, and weights in KleidiAI's buffer do. Kernels of a wider instruction set than the
+// build's would get the credit for that set.
+std::optional<Failure> why_kleidiai_unproven(const Build& build, const std::vector<std::string>& load_log);
 
 } // namespace armdyno

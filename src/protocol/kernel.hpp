@@ -1,5 +1,7 @@
 #pragma once
 
+#include "protocol/settings.hpp"
+
 #include <ggml.h>
 
 #include <compare>
@@ -23,5 +25,9 @@ struct KernelTime {
 };
 
 using KernelTimes = std::map<Kernel, KernelTime>;
+
+constexpr ggml_type ggml_type_of(KvType type) {
+  return std::array{GGML_TYPE_F16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0}.at(static_cast<size_t>(type));
+}
 
 } // namespace armdyno

@@ -75,12 +75,4 @@ private:
   std::vector<llama_token> m_held;
 };
 
-inline void for_each_prediction(llama_context* context, std::span<const llama_token> tokens, int first_scored,
-                                const Predictor::Visit& visit) {
-  Predictor(context).for_each_prediction(tokens, first_scored, visit);
-}
-inline ScoreAnswer score_tokens(llama_context* context, const ScoreQuery& query) {
-  return Predictor(context).score(query);
-}
-
 } // namespace armdyno

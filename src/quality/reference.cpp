@@ -1,6 +1,7 @@
 #include "quality/reference.hpp"
 
 #include "cache/cache.hpp"
+#include "protocol/messages.hpp"
 #include "quality/held_out_text.hpp"
 #include "util/error.hpp"
 #include "util/hash.hpp"
@@ -14,7 +15,6 @@
 
 namespace armdyno {
 
-ARMDYNO_DEFINE_JSON(ScoreQuery, tokens, first_scored, probes)
 ARMDYNO_DEFINE_JSON(ReferencePassage, text, query, log_probs, weights, may_stop)
 
 namespace {

@@ -126,6 +126,13 @@ Section recipe_section(const ModelFile& file) {
 Section answers_section(const Recommendation& recommendation) {
   Section section{"answers", "Answers beside the original's"};
   section.answers = recommendation.answers;
+  section.note = "Both always take the likeliest token, so one different choice changes all that follows.";
+  if (const auto& agreement = recommendation.agreement) {
+    section.insights = {
+        fmt::format("The answer differs for {} of the {} that judged; those with other tool calls come first.",
+                    section.answers.size(), counted(agreement->requests, "request"))};
+    return section;
+  }
   size_t shared_words = 0;
   for (const auto& answer : section.answers) {
     const auto original = words(answer.original);
@@ -134,7 +141,6 @@ Section answers_section(const Recommendation& recommendation) {
   }
   section.insights = {fmt::format("On average, both models begin with the same {}.",
                                   counted(shared_words / section.answers.size(), "word"))};
-  section.note = "Both always take the likeliest token, so one different choice changes all that follows.";
   return section;
 }
 

@@ -93,11 +93,13 @@ Markup pick_markup(const RunView& run, const PickView& pick) {
   for (const auto& remark : pick.remarks) {
     remarks += html("<dt>{}</dt><dd>{} {}</dd>", remark.label, remark.text, code_markup(remark.code));
   }
-  return html(R"({}<dl class="figures">{}{}</dl><p class="note">{}</p>)"
-              R"(<div class="command">{}<button class="copy">Copy</button></div>)"
-              R"(<dl class="remarks">{}</dl>)",
-              paragraphs("lead", {pick.against_stock}), figures_markup(pick.device_figures),
-              figures_markup(pick.file_figures), pick.basis, code_markup(pick.command), remarks);
+  const Markup command =
+      pick.command.empty()
+          ? Markup()
+          : html(R"(<div class="command">{}<button class="copy">Copy</button></div>)", code_markup(pick.command));
+  return html(R"({}{}<dl class="figures">{}{}</dl><p class="note">{}</p>{}<dl class="remarks">{}</dl>)",
+              paragraphs("lead", {pick.lead, pick.against_stock}), table_markup(pick.requests),
+              figures_markup(pick.device_figures), figures_markup(pick.file_figures), pick.basis, command, remarks);
 }
 
 Markup summary_markup(const RunView& run) {

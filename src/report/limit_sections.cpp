@@ -19,7 +19,7 @@ Line sustained_line(const Standings& standings, const Trial& trial, std::optiona
   }
   std::optional<double> start_s;
   for (const auto& sample : trial.samples) {
-    if (sample.phase == "sustained" && sample.discarded.empty() && sample.*reading) {
+    if (sample.phase == Phase::sustained && sample.counts() && sample.*reading) {
       start_s = start_s.value_or(sample.at_s);
       line.points.push_back({sample.at_s - *start_s, *(sample.*reading)});
     }
@@ -41,7 +41,7 @@ Plot sustained_plot(const Standings& standings, std::string title, std::optional
 std::string slowdown_sentence(const Trial& trial, const Workload& workload) {
   const double burst = *trial.decode_tok_s;
   const double sustained = *trial.sustained_decode_tok_s;
-  const auto cool = mean_speed(in_phase(trial.samples, "final"), Part::decode, workload);
+  const auto cool = mean_speed(in_phase(trial.samples, Phase::final), Part::decode, workload);
   const auto hot = mean_speed(heated_samples(trial.samples), Part::decode, workload);
   const auto change = percent(std::abs(sustained / burst - 1));
   const bool is_tie = cool && hot && judge(log_quotient(*hot, *cool)).verdict == Verdict::tie;

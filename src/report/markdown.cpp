@@ -115,8 +115,8 @@ std::string summary_text(const RunView& run, size_t level) {
   for (const auto& device : run.devices) {
     text += heading(level + 1, "On " + device.description);
     if (const auto& pick = device.pick) {
-      text +=
-          paragraph(pick->against_stock) + fenced("sh", pick->command) + bullet("Ship", run.gguf, pick->file_figures);
+      text += paragraph(pick->lead) + table_text(pick->requests) + paragraph(pick->against_stock);
+      text += (pick->command.empty() ? "" : fenced("sh", pick->command)) + bullet("Ship", run.gguf, pick->file_figures);
       text += bullet("Speed", pick->basis, pick->device_figures);
       for (const auto& remark : pick->remarks) {
         text += bullet(remark.label, remark.text) + (remark.code.empty() ? "" : "  `" + remark.code + "`\n");

@@ -1,4 +1,5 @@
 #include "device/builds.hpp"
+#include "report/report.hpp"
 #include "report/sections.hpp"
 #include "report/wording.hpp"
 #include "util/text.hpp"
@@ -62,9 +63,15 @@ std::string basis(const Standings& standings) {
   if (!standings.timed()) {
     return standings.name() + " is emulated: its timings are not speeds, and its memory includes the emulator's.";
   }
-  const Workload& turn = standings.run.workload;
-  return fmt::format("Measured on {}, {} tokens in and {} out.", standings.name(), turn.prompt_tokens,
-                     turn.generate_tokens);
+  return fmt::format("Measured on {}, {}.", standings.name(), workload_text(standings.run.workload));
+}
+
+Remark runtime_remark(Runtime runtime) {
+  if (runtime == Runtime::server) {
+    return {};
+  }
+  return {"Use", "In " + name_of(runtime) + ", as ship/README.md shows:",
+          runtime == Runtime::llama_rn ? "ship/llama-rn-options.js" : "ship/armdyno_settings.h"};
 }
 
 Remark build_remark(const std::string& name) {
@@ -95,7 +102,7 @@ std::string reasons(const Standings& standings) {
   constexpr size_t most_named = 3;
   std::vector<std::string> tied;
   for (const Trial* trial : standings.valid) {
-    if (standings.timed() && standings.ties_with_winner(*trial)) {
+    if (standings.ties_with_winner(*trial)) {
       tied.push_back(fmt::format("{} ({})", trial->model == standings.winner->model ? "the same file" : trial->model,
                                  standings.detail(*trial)));
     }
@@ -115,16 +122,22 @@ PickView view_pick(const Standings& standings) {
   std::vector<std::string> argv{"llama-server", "-m", k_model_name};
   argv.insert(argv.end(), pick.llama_args.begin(), pick.llama_args.end());
 
-  std::vector<Remark> remarks{build_remark(pick.build), {"Why", reasons(standings)}};
+  std::vector<Remark> remarks{runtime_remark(standings.run.runtime),
+                              {"Gains", gains_text(standings)},
+                              build_remark(pick.build),
+                              {"Why", reasons(standings)}};
   if (standings.device.facts.android && standings.timed()) {
     remarks.push_back({"Note",
                        "This ran in adb shell, which has other scheduling rights than an app. Confirm it in yours:",
                        "armdyno doctor PACKAGE model.gguf --observed TOK_S"});
   }
   std::erase_if(remarks, [](const Remark& remark) { return remark.text.empty(); });
-  return {file.method == "given" ? "" : against_stock(standings, file),
+  const bool has_requests = standings.run.workload.requests > 0;
+  return {has_requests ? requests_lead(standings) : "",
+          has_requests ? requests_table(standings) : Table(),
+          (file.method == "given" && !file.quality) || has_requests ? "" : against_stock(standings, file),
           file_figures(standings, file),
-          shell_command(argv),
+          standings.run.runtime == Runtime::server ? shell_command(argv) : "",
           basis(standings),
           device_figures(standings),
           remarks};

@@ -18,11 +18,10 @@ void check_report_folder(const fs::path& folder) {
   }
 }
 
-void write_reports(const std::vector<SavedRun>& runs, const fs::path& folder) {
-  check_report_folder(folder);
-  const auto view = report::view_report(runs, folder);
-  write_file(folder / k_markdown_name, report::to_markdown(view));
-  write_file(folder / k_page_name, report::to_html(view));
+void write_reports(const std::vector<SavedRun>& runs, OutputFolder& folder) {
+  const auto view = report::view_report(runs, folder.path());
+  folder.write(k_markdown_name, report::to_markdown(view));
+  folder.write(k_page_name, report::to_html(view));
 }
 
 } // namespace armdyno

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "results/output_folder.hpp"
 #include "results/run.hpp"
 
 namespace armdyno {
@@ -9,6 +10,9 @@ std::string terminal_summary(const SavedRun& saved);
 
 // One line for each model and device.
 std::string terminal_overview(const std::vector<SavedRun>& runs);
+
+// As in "256 tokens in and 128 out".
+std::string workload_text(const Workload& workload);
 
 // What `bench` prints: one line for each trial, in the order given.
 std::string trials_table(const std::vector<Trial>& trials);
@@ -20,7 +24,7 @@ std::string terminal_table(const std::vector<std::vector<std::string>>& rows, st
 // Throws InputError if `folder` holds a report.md or an index.html that armdyno did not write.
 void check_report_folder(const std::filesystem::path& folder);
 
-// Writes report.md and index.html for these runs into `folder`, after that check.
-void write_reports(const std::vector<SavedRun>& runs, const std::filesystem::path& folder);
+// Writes report.md and index.html for these runs into `folder`.
+void write_reports(const std::vector<SavedRun>& runs, OutputFolder& folder);
 
 } // namespace armdyno

@@ -7,6 +7,11 @@ namespace armdyno::report {
 // The device must have a pick.
 PickView view_pick(const Standings& standings);
 
+// For a run with the app's requests. The device must have a pick.
+std::string requests_lead(const Standings& standings);
+Table requests_table(const Standings& standings);
+std::string gains_text(const Standings& standings);
+
 // Each says so in a sentence when the run holds nothing for it.
 Section tradeoff_section(const Standings& standings);
 Section shares_section(const Standings& standings);
@@ -21,6 +26,9 @@ Section trials_section(const Run& run);
 
 // The trials as `bench` shows them.
 Table bench_table(const std::vector<Trial>& trials);
+
+// Those in which no row has a figure.
+void drop_empty_columns(Table& table, const std::function<bool(const Column&)>& may_go = {});
 
 // The figures of bar charts that have the same bars, a column for each chart.
 Table table_of_bars(std::string subject, const std::vector<Chart>& charts);

@@ -29,7 +29,7 @@ std::vector<std::string> tradeoff_insights(const Standings& standings) {
   std::vector<std::string> over;
   const Trial* rival = nullptr;
   for (const Trial* trial : standings.best) {
-    if (standings.over_kl_budget(*trial)) {
+    if (misses(*trial, Limit::kl)) {
       over.push_back(trial->model);
     } else if (const auto pace = standings.pace(*trial); pace && standings.tone(*trial) == Tone::plain) {
       rival = rival == nullptr || pace->value > standings.pace(*rival)->value ? trial : rival;

@@ -15,8 +15,9 @@ const Recommendation* final_recommendation(const Run& run) {
 }
 
 bool is_finalist(const Trial& trial) {
-  return std::ranges::any_of(trial.samples,
-                             [](const Sample& sample) { return sample.phase == "final" && sample.discarded.empty(); });
+  return std::ranges::any_of(trial.samples, [](const Sample& sample) {
+    return sample.phase == Phase::final && sample.counts() && !sample.request;
+  });
 }
 
 Standings::Standings(const Run& whole_run, const DeviceResult& result) : run(whole_run), device(result) {
@@ -28,7 +29,7 @@ Standings::Standings(const Run& whole_run, const DeviceResult& result) : run(who
     }
   }
   for (const auto& trial : run.trials) {
-    if (trial.device == device.facts.serial && trial.status == "ok") {
+    if (trial.device == device.facts.serial && !trial.failure) {
       valid.push_back(&trial);
     }
   }
@@ -57,12 +58,8 @@ std::optional<double> Standings::kl(const Trial& trial) const {
   return trial.kl || !quality ? trial.kl : quality->kl;
 }
 
-bool Standings::over_kl_budget(const Trial& trial) const {
-  return kl(trial).value_or(0) > run.max_kl;
-}
-
-bool Standings::over_memory_budget(const Trial& trial) const {
-  return device.memory_budget_bytes > 0 && trial.peak_memory_bytes > device.memory_budget_bytes;
+bool misses(const Trial& trial, Limit limit) {
+  return std::ranges::count(trial.misses, limit, &Miss::limit) > 0;
 }
 
 bool Standings::ties_with_winner(const Trial& trial) const {
@@ -71,25 +68,26 @@ bool Standings::ties_with_winner(const Trial& trial) const {
 }
 
 Tone Standings::tone(const Trial& trial) const {
-  return &trial == winner ? Tone::pick : over_kl_budget(trial) || over_memory_budget(trial) ? Tone::bad : Tone::plain;
+  return &trial == winner ? Tone::pick : trial.misses.empty() ? Tone::plain : Tone::bad;
 }
 
 std::string Standings::detail(const Trial& trial) const {
   const Trial& reference = valid.empty() ? trial : *valid.front();
   return join_present({trial.build, differences(trial.settings, reference.settings),
-                       timed() && !is_finalist(trial) ? "screened" : "", over_kl_budget(trial) ? "over KL budget" : "",
-                       over_memory_budget(trial) ? "over memory budget" : ""},
+                       timed() && !is_finalist(trial) ? "screened" : "",
+                       misses(trial, Limit::kl)           ? "over KL budget"
+                       : misses(trial, Limit::other_text) ? "loses too much on code, other languages or stopping"
+                                                          : "",
+                       misses(trial, Limit::tool_calls) ? "loses tool calls" : "",
+                       misses(trial, Limit::memory) ? "over memory budget" : ""},
                       ", ");
 }
 
 std::optional<Pace> Standings::pace(const Trial& trial) const {
-  if (!timed()) {
-    return {};
-  }
-  if (run.goal == "decode" && trial.decode_tok_s > 0) {
+  if (run.goal == Goal::decode && trial.decode_tok_s > 0) {
     return Pace{*trial.decode_tok_s, trial.decode_interval_tok_s};
   }
-  if (run.goal == "prefill" && trial.prefill_tok_s > 0) {
+  if (run.goal == Goal::prefill && trial.prefill_tok_s > 0) {
     return Pace{*trial.prefill_tok_s, trial.prefill_interval_tok_s};
   }
   if (trial.turn_s > 0) {
@@ -102,18 +100,20 @@ std::optional<Pace> Standings::pace(const Trial& trial) const {
 }
 
 std::string Standings::pace_unit() const {
-  return run.goal == "decode" ? "Decode tok/s" : run.goal == "prefill" ? "Prefill tok/s" : "Chat turns a minute";
+  return run.goal == Goal::decode    ? "Decode tok/s"
+         : run.goal == Goal::prefill ? "Prefill tok/s"
+                                     : "Chat turns a minute";
 }
 
 std::string Standings::winner_against(const Trial& other) const {
-  if (winner == nullptr || !timed()) {
+  if (winner == nullptr) {
     return {};
   }
-  const Part part = run.goal == "decode" ? Part::decode : run.goal == "prefill" ? Part::prefill : Part::turn;
-  const std::string task = part == Part::turn ? "a chat turn" : run.goal;
-  const auto ours = in_phase(winner->samples, "final");
-  const auto theirs = in_phase(other.samples, is_finalist(other) ? "final" : "search");
-  auto ratio = paired_speed_ratio(ours, in_phase(other.samples, "final"), part, run.workload);
+  const Part part = deciding_part(run.goal);
+  const std::string task = part == Part::turn ? "a chat turn" : name_of(run.goal);
+  const auto ours = in_phase(winner->samples, Phase::final);
+  const auto theirs = in_phase(other.samples, is_finalist(other) ? Phase::final : Phase::search);
+  auto ratio = paired_speed_ratio(ours, in_phase(other.samples, Phase::final), part, run.workload);
   if (!ratio) {
     const auto our_speed = mean_speed(ours, part, run.workload);
     const auto their_speed = mean_speed(theirs, part, run.workload);

@@ -4,13 +4,13 @@
 
 namespace armdyno::report {
 
-constexpr std::string_view k_stock_favourite = "Q4_K_M";
-
 // Null unless the run finished with one: only then is there a model.gguf.
 const Recommendation* final_recommendation(const Run& run);
 
 // Measured afresh at full length, not only screened.
 bool is_finalist(const Trial& trial);
+
+bool misses(const Trial& trial, Limit limit);
 
 // What the run's goal compares; more is faster.
 struct Pace {
@@ -33,8 +33,6 @@ struct Standings {
   bool timed() const { return !device.facts.emulated; }
   const Trial* best_of(std::string_view file) const;
   std::optional<double> kl(const Trial& trial) const;
-  bool over_kl_budget(const Trial& trial) const;
-  bool over_memory_budget(const Trial& trial) const;
   bool ties_with_winner(const Trial& trial) const;
   Tone tone(const Trial& trial) const;
   // What tells a trial from the others: its build, how its settings differ, and whether it was only screened.

@@ -72,8 +72,9 @@ std::string table_text(const Table& table) {
 
 std::string pick_text(const RunView& run, const PickView& pick) {
   // The path and the command stay whole and exact, to be pasted.
-  std::string text = fmt::format("{:{}}{}\n", "Ship", k_label_width, run.gguf) + figures_text(pick.file_figures);
-  text += fmt::format("{:{}}{}\n", "Run", k_label_width, pick.command);
+  std::string text = pick.lead.empty() ? "" : paragraph("", pick.lead) + "\n" + table_text(pick.requests) + "\n";
+  text += fmt::format("{:{}}{}\n", "Ship", k_label_width, run.gguf) + figures_text(pick.file_figures);
+  text += pick.command.empty() ? "" : fmt::format("{:{}}{}\n", "Run", k_label_width, pick.command);
   text += paragraph("Speed", pick.basis) + figures_text(pick.device_figures);
   text += pick.against_stock.empty() ? "" : paragraph("Stock", pick.against_stock);
   for (const auto& remark : pick.remarks) {
@@ -143,10 +144,18 @@ std::string terminal_summary(const SavedRun& saved) {
   for (const auto& notice : run.notices) {
     blocks.push_back(one_line(notice) + "\n");
   }
-  if (std::ranges::any_of(saved.run.trials, [](const Trial& trial) { return trial.status != "ok"; })) {
+  if (std::ranges::any_of(saved.run.trials, [](const Trial& trial) { return trial.failure.has_value(); })) {
     blocks.push_back(run.sections.back().insights.front() + " The report says why.\n");
   }
   return printable(join_present(blocks, "\n"));
+}
+
+std::string workload_text(const Workload& workload) {
+  if (workload.requests == 0) {
+    return fmt::format("{} tokens in and {} out", workload.prompt_tokens, workload.generate_tokens);
+  }
+  return fmt::format("{} with a median of {} tokens in ({} shared) and {} out", counted(workload.requests, "request"),
+                     workload.prompt_tokens, workload.shared_prefix_tokens, workload.generate_tokens);
 }
 
 std::string terminal_overview(const std::vector<SavedRun>& runs) {

@@ -1,5 +1,6 @@
 #include "report/sections.hpp"
 #include "report/wording.hpp"
+#include "util/text.hpp"
 
 #include <fmt/core.h>
 
@@ -12,14 +13,8 @@ namespace {
 struct Entry {
   const Trial& trial;
   std::string device;
-  bool emulated = false;
   std::string stage;
   Tone tone = Tone::plain;
-
-  const Trial& times() const {
-    static const Trial none;
-    return emulated ? none : trial;
-  }
 };
 
 enum class Audience { everyone, report };
@@ -46,19 +41,22 @@ const std::vector<TrialColumn>& trial_columns() {
       {{"Stage"}, [](E e) { return Cell{e.stage}; }, Audience::report},
       {{"Threads", right}, [](E e) { return Cell{threads_text(e.trial.settings), e.trial.settings.threads}; }},
       {{"Prefill tok/s", right},
-       [](E e) { return number_cell(e.times().prefill_tok_s, e.times().prefill_interval_tok_s); }},
-      {{"Decode tok/s", right},
-       [](E e) { return number_cell(e.times().decode_tok_s, e.times().decode_interval_tok_s); }},
-      {{"Turn s", right}, [](E e) { return number_cell(e.times().turn_s); }, Audience::report},
+       [](E e) { return number_cell(e.trial.prefill_tok_s, e.trial.prefill_interval_tok_s); }},
+      {{"Decode tok/s", right}, [](E e) { return number_cell(e.trial.decode_tok_s, e.trial.decode_interval_tok_s); }},
+      {{"Turn s", right}, [](E e) { return number_cell(e.trial.turn_s); }, Audience::report},
       {{"KL", right}, [](E e) { return kl_cell(e.trial.kl); }, Audience::report},
       {{"Settings"}, other_settings, Audience::report},
-      {{"First token", right}, [](E e) { return milliseconds_cell(e.times().first_token_ms); }},
-      {{"Load", right}, [](E e) { return milliseconds_cell(e.times().load_ms); }},
+      {{"First token", right}, [](E e) { return milliseconds_cell(e.trial.first_token_ms); }},
+      {{"Wait", right}, [](E e) { return milliseconds_cell(e.trial.request_ms); }},
+      {{"Slow wait", right}, [](E e) { return milliseconds_cell(e.trial.slow_request_ms); }},
+      {{"Cold first token", right}, [](E e) { return milliseconds_cell(e.trial.cold_first_token_ms); }},
+      {{"Cold wait", right}, [](E e) { return milliseconds_cell(e.trial.cold_request_ms); }},
+      {{"Load", right}, [](E e) { return milliseconds_cell(e.trial.load_ms); }},
       {{"Memory", right}, [](E e) { return bytes_cell(e.trial.peak_memory_bytes); }},
       {{"Size", right}, [](E e) { return bytes_cell(e.trial.file_bytes); }},
-      {{"Compute", right}, [](E e) { return percent_cell(e.times().compute_share); }},
-      {{"Bandwidth", right}, [](E e) { return percent_cell(e.times().bandwidth_share); }},
-      {{"Status"}, [](E e) { return Cell{e.trial.status + (e.emulated ? " (emulated)" : "")}; }},
+      {{"Compute", right}, [](E e) { return percent_cell(e.trial.compute_share); }},
+      {{"Bandwidth", right}, [](E e) { return percent_cell(e.trial.bandwidth_share); }},
+      {{"Status"}, [](E e) { return Cell{e.trial.status() + (e.trial.emulated ? " (emulated)" : "")}; }},
   };
   return columns;
 }
@@ -77,6 +75,12 @@ Table table_of(const std::vector<Entry>& entries, Audience audience) {
       table.rows[i].tone = entries[i].tone;
     }
   }
+  // Requests and random tokens fill different columns.
+  const bool has_requests =
+      std::ranges::any_of(entries, [](auto& each) { return each.trial.cold_request_ms.has_value(); });
+  drop_empty_columns(table, [&](const Column& column) {
+    return has_requests || contains(lowercase(column.title), "wait") || column.title.starts_with("Cold");
+  });
   return table;
 }
 
@@ -89,11 +93,11 @@ void add_entries(const Standings& standings, std::vector<Entry>& entries) {
                         : standings.ties_with_winner(*trial) ? "tie"
                         : is_finalist(*trial)                ? "finalist"
                                                              : "screened";
-    entries.push_back({*trial, device, !standings.timed(), stage, won ? Tone::pick : Tone::plain});
+    entries.push_back({*trial, device, stage, won ? Tone::pick : Tone::plain});
   }
   for (const auto& trial : standings.run.trials) {
-    if (trial.device == standings.device.facts.serial && trial.status != "ok") {
-      entries.push_back({trial, device, !standings.timed(), "no result", Tone::bad});
+    if (trial.device == standings.device.facts.serial && trial.failure) {
+      entries.push_back({trial, device, "no result", Tone::bad});
     }
   }
 }
@@ -116,7 +120,7 @@ Table bench_table(const std::vector<Trial>& trials) {
   std::vector<Entry> entries;
   entries.reserve(trials.size());
   for (const auto& trial : trials) {
-    entries.push_back({trial, trial.device, trial.emulated});
+    entries.push_back({trial, trial.device});
   }
   return table_of(entries, Audience::everyone);
 }
@@ -133,12 +137,12 @@ Section trials_section(const Run& run) {
   Tally failures;
   Tally discarded;
   for (const auto& trial : run.trials) {
-    if (trial.status != "ok") {
-      ++failures[trial.status];
+    if (trial.failure) {
+      ++failures[trial.status()];
     }
     for (const auto& sample : trial.samples) {
-      if (!sample.discarded.empty()) {
-        ++discarded[sample.discarded];
+      if (!sample.counts()) {
+        ++discarded[name_of(sample.discarded)];
       }
     }
   }

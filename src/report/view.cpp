@@ -11,7 +11,7 @@ namespace armdyno::report {
 namespace {
 
 std::string provenance(const Run& run) {
-  std::vector<std::string> parts{run.created.substr(0, run.created.find('T')), "goal: " + run.goal,
+  std::vector<std::string> parts{run.created.substr(0, run.created.find('T')), "goal: " + name_of(run.goal),
                                  run.quick ? "quick search" : ""};
   for (const auto& [program, version] : run.versions) {
     parts.push_back(program + " " + version);
@@ -26,8 +26,12 @@ std::vector<std::string> notices(const Run& run) {
   } else if (!run.recommendation) {
     sentences.push_back(join_present({"No recommendation.", run.closest}, " "));
   }
-  if (!run.trials.empty() && std::ranges::count(run.trials, "ok", &Trial::status) == 0) {
-    sentences.push_back(fmt::format("No trial succeeded. The first: {}", run.trials.front().status));
+  if (!run.trials.empty() && std::ranges::all_of(run.trials, [](auto& trial) { return trial.failure.has_value(); })) {
+    sentences.push_back(fmt::format("No trial succeeded. The first: {}", run.trials.front().status()));
+  }
+  if (run.workload.requests > 0) {
+    sentences.emplace_back(
+        "This run holds text from your requests, in results.json, the report and ship/. Look before you share it.");
   }
   return sentences;
 }
@@ -60,14 +64,12 @@ Row overview_row(const Standings& standings) {
     return row;
   }
   const Trial& trial = *standings.winner;
-  const Trial untimed;
-  const Trial& times = standings.timed() ? trial : untimed;
   row.cells.insert(row.cells.end(), {{trial.model},
                                      {trial.build},
                                      kl_cell(standings.kl(trial)),
-                                     number_cell(times.prefill_tok_s, times.prefill_interval_tok_s),
-                                     number_cell(times.decode_tok_s, times.decode_interval_tok_s),
-                                     milliseconds_cell(times.first_token_ms),
+                                     number_cell(trial.prefill_tok_s, trial.prefill_interval_tok_s),
+                                     number_cell(trial.decode_tok_s, trial.decode_interval_tok_s),
+                                     milliseconds_cell(trial.first_token_ms),
                                      bytes_cell(trial.peak_memory_bytes),
                                      bytes_cell(run.file(trial.model).bytes)});
   return row;
@@ -133,6 +135,16 @@ std::string each_run(const ReportView& view, const std::function<std::string(con
   std::vector<std::string> parts(view.runs.size());
   parallel_for(parts.size(), [&](size_t i) { parts[i] = render(view.runs[i]); });
   return join(parts, "");
+}
+
+void drop_empty_columns(Table& table, const std::function<bool(const Column&)>& may_go) {
+  for (auto index = std::ssize(table.columns); index-- > 0;) {
+    if ((!may_go || may_go(table.columns[index])) &&
+        std::ranges::all_of(table.rows, [&](const Row& row) { return row.cells[index].text.empty(); })) {
+      table.columns.erase(table.columns.begin() + index);
+      std::ranges::for_each(table.rows, [&](Row& row) { row.cells.erase(row.cells.begin() + index); });
+    }
+  }
 }
 
 Table table_of_bars(std::string subject, const std::vector<Chart>& charts) {

@@ -120,10 +120,12 @@ struct Remark {
 };
 
 struct PickView {
+  std::string lead;          // the wait and the answers; empty without the app's requests
+  Table requests;            // the same for each file
   std::string against_stock; // empty if the user gave the only file
   std::vector<Figure> file_figures;
-  std::string command;
-  std::string basis; // where the device's figures come from
+  std::string command; // empty unless the runtime is the server
+  std::string basis;   // where the device's figures come from
   std::vector<Figure> device_figures;
   std::vector<Remark> remarks;
 };

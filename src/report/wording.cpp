@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cmath>
 
 namespace armdyno::report {
@@ -13,21 +12,6 @@ namespace {
 
 int decimals_for(double value) {
   return value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
-}
-
-std::string cores_text(std::string_view phase, const std::vector<int>& cpus) {
-  return fmt::format("{} on {}", phase, cpus.empty() ? "any core" : cpu_mask(cpus));
-}
-
-auto phrases(const Settings& settings) {
-  return std::array<std::string, 8>{threads_text(settings) + " threads",
-                                    cores_text("decode", settings.cpus),
-                                    cores_text("prefill", settings.batch_cpus),
-                                    settings.flash_attention ? "flash attention" : "no flash attention",
-                                    "KV " + settings.kv_type,
-                                    fmt::format("micro-batch {}", settings.ubatch),
-                                    settings.repack ? "repack" : "no repack",
-                                    settings.mmap ? "mmap" : "no mmap"};
 }
 
 } // namespace
@@ -144,15 +128,14 @@ std::string threads_text(const Settings& settings) {
 }
 
 std::string differences(const Settings& settings, const Settings& others) {
-  const auto ours = phrases(settings);
-  const auto theirs = phrases(others);
-  std::vector<std::string> different;
-  for (size_t i = 0; i < ours.size(); ++i) {
-    if (ours[i] != theirs[i]) {
-      different.push_back(ours[i]);
+  const bool same_threads = threads_text(settings) == threads_text(others);
+  std::vector<std::string> different{same_threads ? "" : threads_text(settings) + " threads"};
+  for (const Knob& knob : knobs()) {
+    if (knob.phrase != nullptr && knob.differs(settings, others)) {
+      different.push_back(knob.phrase(settings));
     }
   }
-  return join(different, ", ");
+  return join_present(different, ", ");
 }
 
 } // namespace armdyno::report

@@ -11,8 +11,6 @@ ARMDYNO_DEFINE_JSON(Miss, limit, text, value, allowed)
 
 namespace {
 
-// Peak memory varies this much between runs.
-constexpr double k_memory_noise = 1.01;
 // Batch arithmetic alone flips a near-tie now and then. With this, 4 lost calls of 25 are clear and 3 are not.
 constexpr double k_losable_tool_calls = 0.05;
 constexpr double k_one_sided_95 = 0.9;

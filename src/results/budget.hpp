@@ -7,6 +7,9 @@
 
 namespace armdyno {
 
+// Peak memory varies this much between runs.
+constexpr double k_memory_noise = 1.01;
+
 enum class Limit {
   kl,         // on prose, chat or the user's requests
   other_text, // code, other languages or the stop token

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "results/statistics.hpp"
+#include "results/workload.hpp"
 
 // From raw samples to figures.
 namespace armdyno {
 
-enum class Part { prefill, decode, turn };
-
-// The speed of that part in one sample: tokens or turns a second. Absent if it was not timed, or was discarded.
+// The speed of that part in one sample: tokens, turns or requests a second. Absent if it was not timed, or was
+// discarded.
 std::optional<double> speed(const Sample& sample, Part part, const Workload& workload);
 
 // Over these samples; absent if none has it.
@@ -17,7 +17,7 @@ std::optional<LogMean> mean_speed(const std::vector<Sample>& samples, Part part,
 std::optional<LogMean> paired_speed_ratio(const std::vector<Sample>& a, const std::vector<Sample>& b, Part part,
                                           const Workload& workload);
 
-std::vector<Sample> in_phase(const std::vector<Sample>& samples, std::string_view phase);
+std::vector<Sample> in_phase(const std::vector<Sample>& samples, Phase phase);
 
 // The later half of the last sustained run, when the device is as hot as it gets.
 std::vector<Sample> heated_samples(const std::vector<Sample>& samples);

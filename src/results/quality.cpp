@@ -11,7 +11,7 @@ ARMDYNO_DEFINE_JSON(Agreement, requests, same_answers, tool_calls, same_tool_cal
 ARMDYNO_DEFINE_JSON(Answer, prompt, original, quantized)
 
 bool is_budgeted_text(std::string_view text) {
-  return text == "prose" || text == "chat" || text == "user";
+  return text == "prose" || text == "long" || text == "chat" || text == "user";
 }
 
 } // namespace armdyno

@@ -1,20 +1,25 @@
 #include "results/run.hpp"
 
+#include "cache/file_hash.hpp"
 #include "util/error.hpp"
 #include "util/file.hpp"
 #include "util/json.hpp"
+#include "util/text.hpp"
 
 #include <algorithm>
 
 namespace armdyno {
 
 ARMDYNO_DEFINE_JSON(TensorType, name, type, bytes)
-ARMDYNO_DEFINE_JSON(ModelFile, name, method, sha256, bytes, bytes_per_token, quality, tensors)
+ARMDYNO_DEFINE_JSON(ModelFile, name, method, sha256, bytes, bytes_per_token, quality, tensors, agreement, failure)
+ARMDYNO_DEFINE_JSON(Workload, prompt_tokens, generate_tokens, requests, shared_prefix_tokens, reused_tokens,
+                    shared_prefix)
+ARMDYNO_DEFINE_JSON(Gain, factor, ratio)
 ARMDYNO_DEFINE_JSON(Share, factor, from, to, prefill, decode)
-ARMDYNO_DEFINE_JSON(DeviceResult, facts, memory_budget_bytes, ceilings, shares, device_time_s, notes)
+ARMDYNO_DEFINE_JSON(DeviceResult, facts, memory_budget_bytes, ceilings, shares, gains, device_time_s, notes)
 ARMDYNO_DEFINE_JSON(DevicePick, serial, build, settings, llama_args, prefill_tok_s, decode_tok_s, peak_memory_bytes,
-                    trial, tied_trials, rule)
-ARMDYNO_DEFINE_JSON(Recommendation, model, kl, devices, answers)
+                    trial, tied_trials, rule, request_ms, cold_first_token_ms)
+ARMDYNO_DEFINE_JSON(Recommendation, model, kl, devices, answers, agreement)
 ARMDYNO_DEFINE_JSON(Run, format_version, model, origin, created, versions, key, finished, quick, goal, runtime, max_kl,
                     ctx, workload, files, devices, trials, recommendation, closest)
 
@@ -60,7 +65,29 @@ void check_references(const Run& run) {
   }
 }
 
+// The first release saved no misses, and held a file to its mean KL alone.
+void add_unsaved_misses(Run& run, const Json& saved_trials) {
+  for (size_t index = 0; index < run.trials.size(); ++index) {
+    if (Trial& trial = run.trials[index]; !saved_trials.at(index).contains("misses")) {
+      const auto& quality = run.file(trial.model).quality;
+      trial.misses = run.budget(run.device(trial.device))
+                         .check({.kl = trial.kl || !quality ? trial.kl : quality->kl,
+                                 .peak_memory_bytes = trial.peak_memory_bytes});
+    }
+  }
+}
+
 } // namespace
+
+Part deciding_part(Goal goal) {
+  return goal == Goal::decode ? Part::decode : goal == Goal::prefill ? Part::prefill : Part::turn;
+}
+
+Budget Run::budget(const DeviceResult& device) const {
+  const auto stock = std::ranges::find(files, k_stock_favourite, &ModelFile::name);
+  return {max_kl, stock == files.end() ? std::nullopt : stock->quality,
+          device.memory_budget_bytes > 0 ? device.memory_budget_bytes : UINT64_MAX};
+}
 
 const ModelFile& Run::file(std::string_view name) const {
   const auto found = std::ranges::find(files, name, &ModelFile::name);
@@ -88,6 +115,10 @@ SavedRun load_run(const fs::path& path) {
     throw InputError(fmt::format("{} is not a saved run: {} does not exist", path.string(), file.string()),
                      "Give the folder that `armdyno tune` wrote.");
   }
+  if (file.extension() == ".gguf") {
+    throw InputError(file.string() + " is a model, and this command takes a run's folder",
+                     fmt::format("Make one with `armdyno tune {}`.", shell_quote(file.string())));
+  }
   const Json json = read_json_file(file);
   if (!json.contains("format_version") || !json["format_version"].is_number_integer() || !json.contains("trials")) {
     throw InputError(file.string() + " does not hold the results of a run",
@@ -99,6 +130,7 @@ SavedRun load_run(const fs::path& path) {
   try {
     SavedRun saved{file.has_parent_path() ? file.parent_path() : ".", json.get<Run>()};
     check_references(saved.run);
+    add_unsaved_misses(saved.run, json["trials"]);
     return saved;
   } catch (const std::exception& error) {
     throw InputError(fmt::format("{} is damaged: {}", file.string(), error.what()), k_tune_again);
@@ -133,6 +165,21 @@ const Recommendation& recommendation_of(const SavedRun& saved) {
                      "Tune again with a larger --max-kl or --max-ram.");
   }
   return *saved.run.recommendation;
+}
+
+bool has_own_model(const SavedRun& saved) {
+  const fs::path model = saved.folder / k_model_name;
+  const auto& recommendation = saved.run.recommendation;
+  return recommendation && fs::is_regular_file(model) &&
+         file_sha256(model) == saved.run.file(recommendation->model).sha256;
+}
+
+void require_own_model(const SavedRun& saved) {
+  if (!has_own_model(saved)) {
+    throw InputError(
+        fmt::format("{} is missing, or is not the file that the run measured", (saved.folder / k_model_name).string()),
+        "Repeat the run's `armdyno tune` command, which puts the file back.");
+  }
 }
 
 } // namespace armdyno

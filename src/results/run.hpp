@@ -3,6 +3,7 @@
 #include "device/facts/facts.hpp"
 #include "results/quality.hpp"
 #include "results/trial.hpp"
+#include "results/workload.hpp"
 
 #include <filesystem>
 
@@ -18,6 +19,19 @@ constexpr const char* k_model_name = "model.gguf";
 constexpr const char* k_page_name = "index.html";
 constexpr const char* k_markdown_name = "report.md";
 constexpr const char* k_ship_name = "ship";
+constexpr const char* k_journals_name = "unfinished";
+constexpr const char* k_earlier_name = "earlier";
+
+// The file that most people ship, and the budget's yardstick.
+constexpr const char* k_stock_favourite = "Q4_K_M";
+
+enum class Goal { turn, decode, prefill, memory };
+constexpr std::array<std::string_view, 4> names_of(Goal) {
+  return {"turn", "decode", "prefill", "memory"};
+}
+
+// The speed that decides, or that breaks ties when the goal is memory.
+Part deciding_part(Goal goal);
 
 struct TensorType {
   std::string name;
@@ -28,13 +42,18 @@ ARMDYNO_DECLARE_JSON(TensorType);
 
 // A GGUF that took part.
 struct ModelFile {
-  std::string name;   // what trials call it: "F16", "Q8_0", "Q4_0", "Q4_K_M", or "armdyno" for our own
+  std::string name;   // what trials call it: a type such as "Q4_K_M", "your Q4_K_M", or "armdyno" for our own
   std::string method; // "original", "stock", "error-compensated", "imatrix", or "given" by the user
   std::string sha256;
   uint64_t bytes = 0;
   uint64_t bytes_per_token = 0;
-  std::optional<Quality> quality;  // with this machine's kernels; absent if there is no original to compare with
-  std::vector<TensorType> tensors; // its matrices
+  std::optional<Quality> quality;     // with this machine's kernels; absent if there is no original to compare with
+  std::vector<TensorType> tensors;    // its matrices
+  std::optional<Agreement> agreement; // likewise, and only with --prompts
+  std::optional<Failure> failure;     // why it cannot be used on any device
+
+  Evidence evidence() const { return {.quality = quality, .agreement = agreement}; }
+  Evidence evidence(const Trial& trial) const { return {quality, trial.kl, trial.agreement, trial.peak_memory_bytes}; }
 };
 ARMDYNO_DECLARE_JSON(ModelFile);
 
@@ -48,11 +67,20 @@ struct Share {
 };
 ARMDYNO_DECLARE_JSON(Share);
 
+// What one factor does for the wait on the app's requests, all else being equal.
+struct Gain {
+  std::string factor;
+  Ratio ratio;
+};
+ARMDYNO_DECLARE_JSON(Gain);
+constexpr const char* k_speculation_factor = "speculation";
+
 struct DeviceResult {
   DeviceFacts facts;
   uint64_t memory_budget_bytes = 0;
   std::optional<Ceilings> ceilings;
   std::vector<Share> shares; // empty on an emulated device
+  std::vector<Gain> gains;
   double device_time_s = 0;
   std::vector<std::string> notes; // about the conditions, as sentences
 };
@@ -70,6 +98,8 @@ struct DevicePick {
   size_t trial = 0;
   std::vector<size_t> tied_trials; // finalists that could not be told from it
   std::string rule;                // how it was picked, as a sentence
+  std::optional<double> request_ms;
+  std::optional<double> cold_first_token_ms;
 };
 ARMDYNO_DECLARE_JSON(DevicePick);
 
@@ -78,7 +108,8 @@ struct Recommendation {
   std::string model;        // its name in `files`
   std::optional<double> kl; // the worst over the devices; absent if quality is unmeasured
   std::vector<DevicePick> devices;
-  std::vector<Answer> answers;
+  std::vector<Answer> answers;        // with --prompts, those that differ from the original's
+  std::optional<Agreement> agreement; // with the coarsest KV type of any device
 };
 ARMDYNO_DECLARE_JSON(Recommendation);
 
@@ -92,8 +123,8 @@ struct Run {
   std::string key;                             // of the model and the options: an equal key resumes this run
   bool finished = false;
   bool quick = false;
-  std::string goal = "turn";      // or decode, prefill, memory
-  std::string runtime = "server"; // or c, llama.android, llama.rn
+  Goal goal = Goal::turn;
+  Runtime runtime = Runtime::server;
   double max_kl = 0.05;
   int ctx = 2048;
   Workload workload;
@@ -106,6 +137,8 @@ struct Run {
   // These throw InputError if the run has no such entry.
   const ModelFile& file(std::string_view name) const;
   const DeviceResult& device(std::string_view serial) const;
+
+  Budget budget(const DeviceResult& device) const;
 };
 ARMDYNO_DECLARE_JSON(Run);
 
@@ -122,6 +155,11 @@ void save_run(const SavedRun& saved);
 
 // Throws InputError, with the remedy, if the run is unfinished or recommends nothing.
 const Recommendation& recommendation_of(const SavedRun& saved);
+
+// Whether the folder's model.gguf is the file that the run recommends.
+bool has_own_model(const SavedRun& saved);
+// Throws InputError unless it is.
+void require_own_model(const SavedRun& saved);
 
 // The pick for this serial, else for the same model of phone, as after a move from USB to Wi-Fi. Null if none.
 const DevicePick* pick_for(const Run& run, const DeviceFacts& facts);

@@ -23,6 +23,16 @@ double t_quantile(double confidence, double freedom) {
   return boost::math::quantile(boost::math::students_t(freedom), (1 + confidence) / 2);
 }
 
+std::optional<double> quantile(std::vector<double> values, double share) {
+  if (values.empty()) {
+    return std::nullopt;
+  }
+  std::ranges::sort(values);
+  const double place = share * static_cast<double>(values.size() - 1);
+  return std::lerp(values[static_cast<size_t>(place)], values[static_cast<size_t>(std::ceil(place))],
+                   place - std::floor(place));
+}
+
 Interval share_interval(int count, int total, double confidence) {
   const double tail = (1 - confidence) / 2;
   return {count <= 0 || count > total ? 0 : boost::math::ibeta_inv(count, total - count + 1, tail),

@@ -36,6 +36,9 @@ Ratio judge(const LogMean& speed_ratio);
 // Whether more samples are unlikely to change the verdict: a clear difference, or a narrow tie.
 bool is_settled(const LogMean& speed_ratio);
 
+// Between the nearest two values; absent if there are none.
+std::optional<double> quantile(std::vector<double> values, double share);
+
 // For the share behind `count` of `total`, by Clopper and Pearson (1934). With a total of zero it is 0 to 1.
 Interval share_interval(int count, int total, double confidence = 0.95);
 

@@ -22,13 +22,10 @@ namespace {
 
 using Profiles = std::vector<ShipProfile>;
 
-std::string ggml_type_constant(const std::string& type) {
-  static const std::map<std::string, std::string> constants{{"f32", "F32"},   {"f16", "F16"},   {"bf16", "BF16"},
-                                                            {"q8_0", "Q8_0"}, {"q5_0", "Q5_0"}, {"q4_0", "Q4_0"}};
-  if (!constants.contains(type)) {
-    throw InputError(fmt::format("the run names an unknown KV type '{}'", type), "Run `armdyno tune` again.");
-  }
-  return "GGML_TYPE_" + constants.at(type);
+std::string ggml_type_constant(KvType type) {
+  std::string name = "GGML_TYPE_" + name_of(type);
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  return name;
 }
 
 std::string c_header(const Run& run, const ModelFile& model, const Profiles& profiles) {
@@ -108,20 +105,20 @@ std::string server_script(const Profiles& profiles) {
                            {{"PROFILES", cases}, {"CAUTIOUS", shell_command(portable_args(profiles[0].settings))}});
 }
 
-std::string steps_for(const std::string& runtime) {
+std::string steps_for(Runtime runtime) {
   const std::string build = "1. Build llama.cpp through `armdyno.cmake`, as its first lines show.\n"
                             "2. On Android, paste `armdyno.gradle` into the module's build file.\n";
-  if (runtime == "c") {
+  if (runtime == Runtime::c) {
     return build + "3. Load the model through `armdyno_settings.h`, as its first lines show.";
   }
-  if (runtime == "llama.android") {
+  if (runtime == Runtime::llama_android) {
     return build + "3. In `ai_chat.cpp`, include `armdyno_settings.h`. Call `armdyno_load_backend` in place of "
                    "`ggml_backend_load_all_from_path`, take `model_params` from `armdyno_model_params` and "
                    "`ctx_params` from `armdyno_context_params`, and delete the lines that overwrite its threads and "
                    "sizes. Set `DEFAULT_CONTEXT_SIZE` to the `-c` below.\n"
                    "4. Call `armdyno_attach_threads` once the context exists, on the thread that decodes.";
   }
-  if (runtime == "llama.rn") {
+  if (runtime == Runtime::llama_rn) {
     return "Copy `llama-rn-options.js` into your app and pass its options to `initLlama`, as its first lines show.";
   }
   return "Run `LLAMA_SERVER=path/to/llama-server sh serve.sh`, with a server of the build below.";
@@ -150,7 +147,7 @@ std::string readme(const Run& run, const Profiles& profiles) {
   return fill_placeholders(
       assets::k_ship_readme,
       {{"MODEL", markdown_literal(run.model)},
-       {"RUNTIME", markdown_literal(run.runtime)},
+       {"RUNTIME", name_of(run.runtime)},
        {"LLAMA_VERSION", version == run.versions.end() ? "of unknown version" : markdown_literal(version->second)},
        {"STEPS", steps_for(run.runtime)},
        {"PROFILES", rows},
@@ -159,20 +156,21 @@ std::string readme(const Run& run, const Profiles& profiles) {
 
 } // namespace
 
-void write_ship_folder(const SavedRun& saved) {
+void write_ship_folder(const SavedRun& saved, OutputFolder& output) {
   const Profiles profiles = ship_profiles(saved);
   const Run& run = saved.run;
   const ModelFile& model = run.file(run.recommendation->model);
-  const fs::path folder = saved.folder / k_ship_name;
-  write_file(folder / "armdyno_settings.h", c_header(run, model, profiles));
-  write_file(folder / "armdyno.cmake", cmake_lines(profiles));
-  write_file(folder / "armdyno.gradle", assets::k_ship_gradle);
-  write_file(folder / "llama-rn-options.js", llama_rn_options(run, model, profiles));
-  write_file(folder / "serve.sh", server_script(profiles));
+  const fs::path folder = k_ship_name;
+  output.write(folder / "armdyno_settings.h", c_header(run, model, profiles));
+  output.write(folder / "armdyno.cmake", cmake_lines(profiles));
+  output.write(folder / "armdyno.gradle", assets::k_ship_gradle);
+  output.write(folder / "llama-rn-options.js", llama_rn_options(run, model, profiles));
+  output.write(folder / "serve.sh", server_script(profiles));
   std::error_code no_such_permission; // some disks have none; `sh serve.sh` still works
-  fs::permissions(folder / "serve.sh", fs::perms::owner_exec, fs::perm_options::add, no_such_permission);
-  write_file(folder / "model.sha256", model.sha256 + "  model.gguf\n");
-  write_file(folder / "README.md", readme(run, profiles));
+  fs::permissions(output.path() / folder / "serve.sh", fs::perms::owner_exec, fs::perm_options::add,
+                  no_such_permission);
+  output.write(folder / "model.sha256", model.sha256 + "  model.gguf\n");
+  output.write(folder / "README.md", readme(run, profiles));
 }
 
 } // namespace armdyno

@@ -31,7 +31,7 @@ std::optional<LogMean> saved_speed(const Trial& trial, const DevicePick& pick, P
   if (!reported) {
     return std::nullopt;
   }
-  const LogMean spread = mean_speed(in_phase(trial.samples, "final"), part, workload).value_or(LogMean());
+  const LogMean spread = mean_speed(in_phase(trial.samples, Phase::final), part, workload).value_or(LogMean());
   return LogMean{std::log(*reported), spread.error, std::max(spread.freedom, 1.0)};
 }
 
@@ -39,13 +39,14 @@ std::optional<LogMean> saved_speed(const Trial& trial, const DevicePick& pick, P
 
 Recheck recheck(const SavedRun& saved, const Device& device, double tolerance) {
   const DevicePick& pick = required_pick(saved, device.facts);
+  require_own_model(saved);
   const Trial& before = saved.run.trials[pick.trial];
   const Workload& workload = saved.run.workload;
   const Candidate candidate{before.model, usable_build(device.facts, pick.build).name, pick.settings};
   const Subjects subjects{{before.model, describe_subject(before.model, "given", saved.folder / k_model_name)}};
 
   const DeviceLease lease(device);
-  DeviceRig rig(device, subjects);
+  DeviceRig rig(device, subjects, {.memory_budget_bytes = saved.run.device(pick.serial).memory_budget_bytes});
   Lab lab(rig, device.facts, subjects, workload, 1);
   const auto ratio = [&](Part part) -> std::optional<LogMean> {
     const auto now = mean_speed(lab.trial(candidate).samples, part, workload);
@@ -57,11 +58,11 @@ Recheck recheck(const SavedRun& saved, const Device& device, double tolerance) {
   lab.cool_down(k_longest_wait);
   Progress progress("Measuring on " + device.facts.name, k_least_samples);
   // What looks like a regression gets more samples, in case it is a passing disturbance.
-  for (int count = 0; count < (device.facts.emulated ? 1 : k_most_samples); ++count) {
+  for (int count = 0; count < k_most_samples && (count == 0 || lab.has_speeds()); ++count) {
     if (count >= k_least_samples && !looks_slow(Part::prefill) && !looks_slow(Part::decode)) {
       break;
     }
-    lab.run_block({candidate}, [&](auto&) { return lab.full_probe(); }, "final");
+    lab.run_block({candidate}, [&](auto&) { return lab.full_probe(); }, Phase::final);
     progress.advance();
   }
 

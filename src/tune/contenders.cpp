@@ -1,11 +1,10 @@
 #include "tune/contenders.hpp"
 
+#include "cache/file_hash.hpp"
 #include "device/lease.hpp"
 #include "measure/bench.hpp"
-#include "model/gguf/info.hpp"
 #include "quantize/plan/within_budget.hpp"
 #include "quantize/stock.hpp"
-#include "util/hash.hpp"
 #include "util/progress.hpp"
 
 namespace armdyno {
@@ -33,45 +32,70 @@ KernelTimes times_across(const std::vector<Device>& devices, const std::vector<K
 }
 
 RecipeGoal recipe_goal(const Aim& aim, const Workload& workload) {
-  if (aim.goal == "memory") {
+  if (aim.goal == Goal::memory) {
     return {0, 0};
   }
-  return {aim.part() == Part::decode ? 0.0 : workload.prompt_tokens,
+  return {aim.part() == Part::decode ? 0.0 : workload.new_tokens(),
           aim.part() == Part::prefill ? 0.0 : workload.generate_tokens};
 }
 
 } // namespace
 
-Contenders prepare_contenders(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
+Subjects make_candidate_files(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
                               const Workload& workload) {
-  Contenders contenders;
+  Subjects files;
   const auto add = [&](const std::string& name, const std::string& method, const fs::path& path) {
-    Subject subject = describe_subject(name, method, path);
-    subject.file.sha256 = file_sha256(path);
-    if (contenders.reference) {
-      subject.file.quality =
-          path == model.gguf ? original_quality(*contenders.reference) : score_file(*contenders.reference, path);
-      note(fmt::format("{}: KL {:.4f}", name, subject.file.quality->kl));
-    }
-    contenders.subjects[name] = std::move(subject);
+    add_subject(files, name, method, path).file.sha256 = file_sha256(path);
   };
+  add(model.type.empty() ? "given" : model.type, model.quantized ? "given" : "original", model.gguf);
   if (model.quantized) {
-    const auto type = read_gguf_info(model.gguf).file_type;
-    add(type.empty() ? "given" : type, "given", model.gguf);
-    return contenders;
+    return files;
   }
-  contenders.reference = held_out_reference(model, options.prompts);
-  add("F16", "original", model.gguf);
-  for (const char* type : {"Q8_0", "Q4_0", "Q4_K_M"}) {
-    add(type, "stock", stock_file(model, type));
+  for (const char* type : {"F16", "Q8_0", "Q4_0", k_stock_favourite}) {
+    if (type != model.type) {
+      add(type, "stock", stock_file(model, type));
+    }
+  }
+  for (const SourceModel& rival : options.against) {
+    add("your " + (rival.type.empty() ? "file" : rival.type), "given", rival.gguf);
   }
   if (!options.aim.quick) {
     const auto times = times_across(devices, candidate_kernels(model));
-    const auto ours =
-        quantize_within_budget(model, options.aim.max_kl, times, recipe_goal(options.aim, workload), options.prompts);
-    add("armdyno", ours.file.method, ours.file.path);
+    const auto ours = quantize_within_budget(model, options.aim.limits.max_kl, times,
+                                             recipe_goal(options.aim, workload), options.prompts);
+    if (ours.file.path != model.gguf) {
+      add("armdyno", ours.file.method, ours.file.path);
+    }
   }
-  return contenders;
+  return files;
+}
+
+Contenders judge_files(Subjects files, const SourceModel& model, const std::vector<Request>& prompts,
+                       std::optional<Script> script) {
+  if (model.quantized) {
+    return {std::move(files), nullptr, std::move(script)};
+  }
+  const auto reference = held_out_reference(model, prompts);
+  for (auto& [name, subject] : files) {
+    ModelFile& file = subject.file;
+    const bool is_original = file.sha256 == model.key;
+    try {
+      // Apps carry versions of llama.cpp that round an F16 matrix's input to F16, whatever this one does.
+      if (name == "F16" && !is_original && overflows_f16(model)) {
+        throw NotFinite();
+      }
+      file.quality = is_original ? original_quality(*reference) : score_file(*reference, subject.path, {.name = name});
+    } catch (const NotFinite&) {
+      file.failure = not_finite_failure();
+      note(fmt::format("{}: {}", name, file.failure->text()));
+      continue;
+    }
+    note(fmt::format("{}: KL {:.4f}", name, file.quality->kl));
+    if (script) {
+      file.agreement = (is_original ? original_answers(*script) : check_answers(*script, subject.path, name)).agreement;
+    }
+  }
+  return {std::move(files), reference, std::move(script)};
 }
 
 } // namespace armdyno

@@ -1,18 +1,26 @@
 #pragma once
 
+#include "measure/script.hpp"
 #include "measure/subject.hpp"
+#include "quality/quality.hpp"
 #include "tune/tune.hpp"
 
+// Everything here comes from the cache if it can.
 namespace armdyno {
 
-// The files that take part in a run, scored on this machine.
+// The original, the stock files, the user's and, unless the run is quick, our own for these devices. A model that
+// came quantized is its only file.
+Subjects make_candidate_files(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
+                              const Workload& workload);
+
 struct Contenders {
   Subjects subjects;
-  std::shared_ptr<const Reference> reference; // null for a model that came quantized, which is its only file
+  std::shared_ptr<const Reference> reference; // null for a model that came quantized
+  std::optional<Script> script;
 };
 
-// The stock files and, unless the run is quick, our own for these devices. Everything comes from the cache if it can.
-Contenders prepare_contenders(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
-                              const Workload& workload);
+// Gives each file its quality and its agreement on this machine, or the reason why it has none.
+Contenders judge_files(Subjects files, const SourceModel& model, const std::vector<Request>& prompts,
+                       std::optional<Script> script);
 
 } // namespace armdyno

@@ -1,6 +1,8 @@
 #include "tune/device_tuner.hpp"
 
+#include "tune/emulator_plan.hpp"
 #include "tune/search/endurance.hpp"
+#include "tune/search/requests.hpp"
 
 #include <fmt/core.h>
 
@@ -10,15 +12,21 @@
 namespace armdyno {
 namespace {
 
-// The proof needs a few minutes at most. Sustained runs tell candidates apart only when they are long, so their
-// share grows with the budget.
-Seconds proof_length(Seconds budget) {
-  return std::min(0.14 * budget, Seconds(300));
-}
+// When each step starts at the latest, in device time.
+struct Timetable {
+  explicit Timetable(const Aim& aim) {
+    // The proof needs a few minutes at most. Sustained runs tell candidates apart only when they are long, so their
+    // share grows with the budget. With the app's requests, random tokens only screen, and get half as much.
+    const Seconds for_requests = aim.requests > 0 ? aim.budget / 2 : Seconds(0);
+    const Seconds for_tokens = aim.budget - for_requests;
+    proof_starts = aim.budget - std::min(0.14 * for_tokens, Seconds(300));
+    request_proof_starts = proof_starts - 0.4 * for_requests;
+    requests_start = proof_starts - for_requests;
+    sustained_starts = requests_start - for_tokens * std::clamp(for_tokens / Seconds(6000), 0.16, 0.4);
+  }
 
-Seconds sustained_length(Seconds budget) {
-  return budget * std::clamp(budget / Seconds(6000), 0.16, 0.4);
-}
+  Seconds sustained_starts, requests_start, request_proof_starts, proof_starts;
+};
 
 } // namespace
 
@@ -43,13 +51,13 @@ std::map<std::string, double> DeviceTuner::merit_by_file() {
   auto close = by_merit(m_survey.tried, m_judge);
   const double best = close.empty() ? 0 : m_judge.merit(close[0]);
   std::erase_if(close, [&](auto& each) { return m_judge.merit(each) * 2 < best; });
-  for (int block = 0; block < more_blocks && !m_lab.facts().emulated && m_lab.used() < m_aim.budget / 3; ++block) {
-    m_lab.run_block(close, [&](auto&) { return m_lab.short_probe(Part::turn); }, "search");
+  for (int block = 0; block < more_blocks && m_lab.has_speeds() && m_lab.used() < m_aim.budget / 3; ++block) {
+    m_lab.run_block(close, [&](auto&) { return m_lab.short_probe(Part::turn); }, Phase::search);
   }
   std::map<std::string, double> merits;
   for (const Candidate& candidate : by_merit(m_survey.tried, m_judge)) {
     if (!merits.contains(candidate.model) && m_judge.qualifies(candidate)) {
-      merits[candidate.model] = m_judge.merit(candidate);
+      merits[candidate.model] = m_lab.facts().emulated ? emulator_merit(m_lab, candidate) : m_judge.merit(candidate);
     }
   }
   return merits;
@@ -58,33 +66,56 @@ std::map<std::string, double> DeviceTuner::merit_by_file() {
 std::optional<DeviceTuner::Result> DeviceTuner::finish(const std::optional<std::string>& only_file) {
   auto candidates = m_survey.tried;
   std::erase_if(candidates, [&](auto& each) { return each.model != only_file.value_or(each.model); });
-  const Seconds proof_starts = m_aim.budget - proof_length(m_aim.budget);
-  const Seconds sustained = sustained_length(m_aim.budget);
+  if (m_lab.facts().emulated) {
+    const auto pick = pick_on_emulator(m_lab, m_judge, candidates);
+    return pick ? std::optional(Result{*pick, {}, k_emulator_rule}) : std::nullopt;
+  }
+  return search_and_prove(candidates);
+}
+
+std::optional<DeviceTuner::Result> DeviceTuner::search_and_prove(const std::vector<Candidate>& surveyed) {
+  const Timetable times(m_aim);
   // A winner that crashes or outgrows its memory in the longer runs is out, and the search goes on without it.
-  while (auto finalists = search(m_lab, m_judge, m_aim, candidates, proof_starts - sustained)) {
-    if (!m_aim.quick && !m_lab.facts().emulated) {
-      const Seconds end = std::min(proof_starts, m_lab.used() + 2 * sustained);
-      finalists = choose_on_sustained_speed(m_lab, m_judge, m_aim, *finalists, end);
+  while (auto finalists = search(m_lab, m_judge, m_aim, surveyed, times.sustained_starts)) {
+    if (!m_aim.quick) {
+      const Seconds longest = 2 * (times.requests_start - times.sustained_starts);
+      finalists = choose_on_sustained_speed(m_lab, m_judge, m_aim, *finalists,
+                                            std::min(times.requests_start, m_lab.used() + longest));
     }
-    const Proof proof = prove(m_lab, m_aim, *finalists, m_aim.budget);
-    if (m_judge.may_qualify(finalists->winner)) {
-      return Result{finalists->winner, proof, rule()};
+    std::vector<Gain> gains;
+    if (m_aim.requests > 0) {
+      finalists = race_on_requests(m_lab, m_judge, m_aim, *finalists, times.request_proof_starts, gains);
+      finalists->winner =
+          prove_on_requests(m_lab, m_judge, m_aim, finalists->winner, m_survey.tried, times.proof_starts, gains);
+    }
+    if (m_judge.qualifies(finalists->winner)) {
+      Proof proof = prove(m_lab, m_aim, *finalists, m_aim.budget);
+      proof.gains = gains;
+      if (m_judge.may_qualify(finalists->winner)) {
+        return Result{finalists->winner, proof, rule()};
+      }
     }
   }
   return std::nullopt;
 }
 
 std::string DeviceTuner::rule() const {
-  if (m_lab.facts().emulated) {
-    return "An emulator's timings are not speeds, so the pick is the file that reads the fewest bytes per token "
-           "within the budgets, on the widest instruction set that ran it, with one thread for each fast core.";
-  }
-  const std::map<std::string, std::string> best{{"turn", "fastest chat turn"},
-                                                {"decode", "fastest decode"},
-                                                {"prefill", "fastest prefill"},
-                                                {"memory", "least memory"}};
+  const std::map<Goal, const char*> best{
+      {Goal::turn, m_aim.requests > 0 ? "shortest wait for your requests" : "fastest chat turn"},
+      {Goal::decode, "fastest decode"},
+      {Goal::prefill, "fastest prefill"},
+      {Goal::memory, "least memory"}};
+  const bool is_sustained = !m_aim.quick && m_aim.goal != Goal::memory && m_aim.requests == 0;
   return fmt::format("The {} within the budgets{}; among ties, the higher quality and then the less memory.",
-                     best.at(m_aim.goal), m_aim.quick || m_aim.goal == "memory" ? "" : ", under sustained load");
+                     best.at(m_aim.goal), is_sustained ? ", under sustained load" : "");
+}
+
+std::vector<Trial> DeviceTuner::trials() const {
+  auto trials = m_lab.trials();
+  for (Trial& trial : trials) {
+    trial.misses = m_judge.misses(trial);
+  }
+  return trials;
 }
 
 std::vector<std::string> DeviceTuner::notes() const {

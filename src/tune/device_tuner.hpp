@@ -24,9 +24,12 @@ public:
 
   // Of the half that is running, from 0 to 1. The second is judged by the budget, and often ends sooner.
   double share_done() const;
+  // The lab's, with what each misses.
+  std::vector<Trial> trials() const;
   std::vector<std::string> notes() const;
 
 private:
+  std::optional<Result> search_and_prove(const std::vector<Candidate>& surveyed);
   std::string rule() const;
 
   Lab& m_lab;

@@ -16,14 +16,21 @@ namespace {
 
 // Everything that tunes on one device, from its lease up.
 struct Station {
-  // `planned` holds the facts and the memory budget from when the run began, which a resumed search must keep.
-  Station(const Device& device, const DeviceResult& planned, const Contenders& contenders, const Workload& workload,
-          Aim aim, const fs::path& journal_path)
-      : lease(device), rig(device, contenders.subjects, contenders.reference), journal(rig, journal_path),
-        lab(journal, planned.facts, contenders.subjects, workload, 1), tuner(lab, within(std::move(aim), planned)) {}
+  // `planned` holds the facts from when the run began, which a resumed search must keep.
+  Station(const Device& device, const Run& run, const DeviceResult& planned, const Contenders& contenders, Aim aim,
+          const fs::path& journal_path)
+      : lease(device),
+        rig(device, contenders.subjects, {contenders.reference, contenders.script, planned.memory_budget_bytes}),
+        journal(rig, journal_path), lab(journal, planned.facts, contenders.subjects, run.workload, 1),
+        tuner(lab, aim_here(std::move(aim), run, planned, contenders)) {}
 
-  static Aim within(Aim aim, const DeviceResult& planned) {
-    aim.max_memory_bytes = planned.memory_budget_bytes;
+  static Aim aim_here(Aim aim, const Run& run, const DeviceResult& planned, const Contenders& contenders) {
+    aim.limits = run.budget(planned);
+    aim.ctx = run.ctx;
+    if (const auto& script = contenders.script) {
+      aim.requests = static_cast<int>(script->lines.size());
+      aim.judging_requests = aim.requests - script->first_judging;
+    }
     return aim;
   }
 
@@ -48,9 +55,8 @@ public:
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](size_t index) { return devices[index].facts.serial; });
     for (const size_t index : order) {
-      m_stations[index] =
-          std::make_unique<Station>(devices[index], saved.run.devices[index], contenders, saved.run.workload, aim,
-                                    folder.journal(devices[index].facts.serial, saved.run.files));
+      m_stations[index] = std::make_unique<Station>(devices[index], saved.run, saved.run.devices[index], contenders,
+                                                    aim, folder.journal(devices[index].facts.serial, saved.run.files));
       if (const size_t count = m_stations[index]->journal.saved_readings()) {
         note(fmt::format("Resuming on {} from {} saved measurements", devices[index].facts.name, count));
       }
@@ -95,10 +101,13 @@ public:
         pick.tied_trials.push_back(first_trial + station.lab.trial_index(tied));
       }
       pick.rule = rule;
+      pick.request_ms = trial.request_ms;
+      pick.cold_first_token_ms = trial.cold_first_token_ms;
       recommendation.model = winner.model;
       recommendation.kl = std::max(recommendation.kl, trial.kl);
       recommendation.devices.push_back(pick);
       m_saved.run.devices[index].shares = proof.shares;
+      m_saved.run.devices[index].gains = proof.gains;
       m_saved.run.devices[index].ceilings = station.lab.ceilings(winner.model);
     }
     return recommendation;
@@ -134,7 +143,7 @@ private:
 
   void publish(size_t index) {
     const Station& station = *m_stations[index];
-    auto trials = station.lab.trials();
+    auto trials = station.tuner.trials();
     const std::scoped_lock lock(m_mutex);
     m_trials[index] = std::move(trials);
     m_saved.run.devices[index].device_time_s = station.lab.used().count();

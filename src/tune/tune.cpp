@@ -1,9 +1,8 @@
 #include "tune/tune.hpp"
 
+#include "measure/replay.hpp"
 #include "tune/closest.hpp"
 #include "tune/measurements.hpp"
-#include "tune/new_run.hpp"
-#include "util/hash.hpp"
 #include "util/progress.hpp"
 
 #include <algorithm>
@@ -11,49 +10,79 @@
 namespace armdyno {
 namespace {
 
-bool is_complete(const SavedRun& saved) {
-  const auto& recommendation = saved.run.recommendation;
-  const fs::path model = saved.folder / k_model_name;
-  return saved.run.finished && recommendation && fs::exists(model) &&
-         file_sha256(model) == saved.run.file(recommendation->model).sha256;
+// The search goes on with the facts that it began with, but a device that has more room now gets to use it.
+Run resumed(Run unfinished, const Run& planned) {
+  for (size_t index = 0; index < planned.devices.size(); ++index) {
+    uint64_t& bytes = unfinished.devices.at(index).memory_budget_bytes;
+    bytes = std::max(bytes, planned.devices[index].memory_budget_bytes);
+  }
+  return unfinished;
+}
+
+std::vector<ModelFile> files_of(const Subjects& subjects) {
+  std::vector<ModelFile> files;
+  for (const auto& [name, subject] : subjects) {
+    files.push_back(subject.file);
+  }
+  std::ranges::stable_sort(files, std::greater(), &ModelFile::bytes);
+  return files;
+}
+
+void add_answers(Recommendation& recommendation, const SourceModel& model, const Contenders& contenders) {
+  if (model.quantized) {
+    return;
+  }
+  const fs::path& chosen = contenders.subjects.at(recommendation.model).path;
+  if (!contenders.script) {
+    recommendation.answers = compare_answers(model, chosen);
+    return;
+  }
+  const KvType coarsest =
+      std::ranges::max(recommendation.devices, {}, [](auto& pick) { return pick.settings.kv_type; }).settings.kv_type;
+  const AnswerCheck check = chosen == model.gguf && coarsest == KvType::f16
+                                ? original_answers(*contenders.script)
+                                : check_answers(*contenders.script, chosen, recommendation.model, coarsest);
+  recommendation.answers = check.differences;
+  recommendation.agreement = check.agreement;
 }
 
 } // namespace
 
-SavedRun tune(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
-              const fs::path& folder) {
-  SavedRun saved{folder, new_run(model, devices, options)};
-  const RunFolder place(folder, saved.run.key, model.gguf);
-  if (place.saved() && is_complete({folder, *place.saved()})) {
+SavedRun tune(Run planned, const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
+              OutputFolder& folder) {
+  RunFolder place(folder, planned.key, options.inputs);
+  const auto& earlier = place.saved();
+  if (earlier && earlier->run.finished && has_own_model(*earlier)) {
     note(fmt::format("{} already holds this run. To measure again, use `armdyno bench --check` or another --out.",
-                     folder.string()));
-    return {folder, *place.saved()};
-  }
-  if (place.saved() && !place.saved()->finished) {
-    saved.run = *place.saved();
+                     folder.path().string()));
+    return *earlier;
   }
 
-  const Contenders contenders = prepare_contenders(model, devices, options, saved.run.workload);
-  saved.run.files.clear();
-  for (const auto& [name, subject] : contenders.subjects) {
-    saved.run.files.push_back(subject.file);
+  std::optional<Script> script;
+  if (!options.prompts.empty()) {
+    script = write_script(model.gguf, options.prompts, planned.ctx);
+    planned.workload = complete_workload(planned.workload, *script);
   }
-  std::ranges::stable_sort(saved.run.files, std::greater(), &ModelFile::bytes);
+  const Subjects candidates = make_candidate_files(model, devices, options, planned.workload);
+  if (place.restore_model(candidates)) {
+    return *earlier;
+  }
+  const Contenders contenders = judge_files(candidates, model, options.prompts, script);
+
+  SavedRun saved{folder.path(), earlier ? resumed(earlier->run, planned) : planned};
+  Run& run = saved.run;
+  run.files = files_of(contenders.subjects);
   save_run(saved);
-
   auto recommendation = measure_on_devices(saved, place, devices, contenders, options.aim);
+
   if (recommendation) {
-    const fs::path& chosen = contenders.subjects.at(recommendation->model).path;
-    if (!model.quantized) {
-      recommendation->answers = compare_answers(model, chosen);
-    }
-    copy_file_atomically(chosen, folder / k_model_name);
-    file_sha256(folder / k_model_name); // remembered, so that a repeat need not read it
+    add_answers(*recommendation, model, contenders);
+    folder.copy(k_model_name, contenders.subjects.at(recommendation->model).path);
   } else {
-    saved.run.closest = describe_closest(saved.run);
+    run.closest = describe_closest(run);
   }
-  saved.run.recommendation = recommendation;
-  saved.run.finished = true;
+  run.recommendation = recommendation;
+  run.finished = true;
   save_run(saved);
   place.drop_journals();
   return saved;

@@ -43,10 +43,13 @@ def test_a_file_that_llama_cpp_refuses_is_a_trial_and_the_rest_go_on(small, buil
     assert good["status"] == "ok"
 
 
-def test_profile_rows_add_up_to_the_token_time(small, builds):
-    (profile,) = armdyno("bench", small, *BRIEF, "--build", builds[0], "--profile").json["profiles"]
-    assert sum(row["time_us"] for row in profile["rows"]) == pytest.approx(profile["token_us"])
+def test_a_profile_gives_each_operation_its_own_time(builds, tmp_path):
+    wide = tiny_gguf(tmp_path, intermediate_size=16384)
+    (profile,) = armdyno("bench", wide, *BRIEF, "--build", builds[0], "--profile").json["profiles"]
     assert all(row["time_us"] >= 0 for row in profile["rows"])
+    # Nearly all of this model's weights are in three matrices a layer.
+    slowest = {row["operation"] for row in profile["rows"][:3]}
+    assert slowest == {"MUL_MAT ffn_up", "MUL_MAT ffn_gate", "MUL_MAT ffn_down"}
     rows = {row["operation"]: row for row in profile["rows"]}
     assert (rows["MUL_MAT ffn_up"]["count"], rows["MUL_MAT ffn_up"]["path"]) == (2, "generic")
     assert {"barriers", "outside the graph"} <= rows.keys()

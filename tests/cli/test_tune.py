@@ -1,5 +1,7 @@
+import fcntl
 import hashlib
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -15,7 +17,7 @@ BRIEF = ["--device", "local", "--quick", "--budget", "5s", "--json"]
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    return tiny_gguf(tmp_path_factory.mktemp("tiny"))
+    return tiny_gguf(tmp_path_factory.mktemp("tiny"), max_position_embeddings=65536)
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,7 @@ def test_a_hub_model_gets_a_file_that_stock_llama_cpp_runs(tmp_path):
     results = armdyno("tune", SMOLLM2_135M, "--device", "local", "--quick", "--budget", "25s", "--out", tmp_path).out
     saved = json.loads((tmp_path / "results.json").read_text())
     kl = {file["name"]: file["quality"]["kl"] for file in saved["files"]}
-    assert kl["F16"] < 1e-3 < kl["Q8_0"] < 0.01 < kl["Q4_K_M"] < 0.1 < kl["Q4_0"]
+    assert 0 < kl["F16"] < 1e-3 < kl["Q8_0"] < 0.01 < kl["Q4_K_M"] < 0.1 < kl["Q4_0"]
     assert saved["recommendation"]["kl"] <= 0.05
     assert "llama-server -m model.gguf " + " ".join(saved["recommendation"]["devices"][0]["llama_args"]) in results
     run([PEERS / "llama-bench", "-m", tmp_path / "model.gguf", "-p", 0, "-n", 2, "-r", 1, "-t", 1])
@@ -40,7 +42,8 @@ def test_a_hub_model_gets_a_file_that_stock_llama_cpp_runs(tmp_path):
 
 def test_the_run_folder_is_complete(tuned):
     folder, results = tuned
-    assert {path.name for path in folder.iterdir()} == {"model.gguf", "results.json", "report.md", "index.html", "ship"}
+    names = {path.name for path in folder.glob("[!.]*")}
+    assert names == {"model.gguf", "results.json", "report.md", "index.html", "ship"}
     assert json.loads((folder / "results.json").read_text()) == results
     chosen = next(file for file in results["files"] if file["name"] == results["recommendation"]["model"])
     assert hashlib.sha256((folder / "model.gguf").read_bytes()).hexdigest() == chosen["sha256"]
@@ -107,11 +110,50 @@ def test_several_models_each_get_a_folder_and_share_a_report(tiny, tmp_path):
     assert (tmp_path / "all-models" / "index.html").exists()
 
 
-def test_prompts_replace_the_built_in_workload(tiny, tmp_path):
-    (tmp_path / "prompts.txt").write_text("Name a bird.\n\nName a fish.\n")
-    results = armdyno("tune", tiny, *BRIEF, "--out", tmp_path / "run", "--prompts", tmp_path / "prompts.txt").json
-    assert 3 < results["workload"]["prompt_tokens"] < 100
-    assert picked_trial(results)["samples"][-1]["prompt_tokens"] == results["workload"]["prompt_tokens"]
+def test_a_repeat_moves_aside_what_the_user_changed(tiny, tuned, tmp_path):
+    folder = shutil.copytree(tuned[0], tmp_path / "run")
+    edited = ["report.md", "ship/serve.sh", "model.gguf"]
+    ours = {name: (folder / name).read_bytes() for name in edited[1:]}
+    for name in edited:
+        (folder / name).write_text(f"my {name}")
+    (folder / "ship" / "notes.txt").write_text("mine")
+    repeat = armdyno("tune", tiny, *BRIEF, "--out", folder)
+    assert repeat.json == tuned[1]
+    for name in edited:
+        assert (folder / "earlier" / "edited-1" / name).read_text() == f"my {name}"
+        assert name in repeat.err
+    assert {name: (folder / name).read_bytes() for name in ours} == ours
+    assert (folder / "ship" / "notes.txt").read_text() == "mine"
+    assert len([path for path in (folder / "earlier").rglob("*") if path.is_file()]) == len(edited)
+
+
+@pytest.mark.parametrize(("option", "name"), [("--against", "model.gguf"), ("--prompts", "ship/requests.txt")])
+def test_no_input_is_among_the_outputs(tiny, tuned, tmp_path, option, name):
+    folder = shutil.copytree(tuned[0], tmp_path / "run")
+    (folder / "ship" / "requests.txt").write_text("Name a bird.\n")
+    assert "--out" in armdyno("tune", tiny, *BRIEF, "--out", folder, option, folder / name, expect=2).err
+    assert (folder / name).exists() and not (folder / "earlier").exists()
+
+
+def test_a_folder_has_one_writer_whatever_the_cache(tuned, tmp_path):
+    folder = shutil.copytree(tuned[0], tmp_path / "run")
+    lock = os.open(folder, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    other_cache = os.environ | {"ARMDYNO_CACHE": str(tmp_path / "cache")}
+    with subprocess.Popen(
+        [ARMDYNO, "report", folder], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=other_cache
+    ) as waiting:
+        assert b"Waiting for" in waiting.stderr.readline()
+        os.close(lock)
+        assert waiting.wait() == 0
+
+
+def test_a_context_past_the_trained_length_is_refused_and_the_default_keeps_inside_it(tmp_path):
+    short = tiny_gguf(tmp_path, max_position_embeddings=1024)
+    error = armdyno("tune", short, *BRIEF, "--out", tmp_path / "run", "--ctx", 1025, expect=2).json["error"]
+    assert "1024" in error["cause"] and "--ctx 1024" in error["remedy"]
+    assert not (tmp_path / "run").exists()
+    assert armdyno("tune", short, *BRIEF, "--out", tmp_path / "run").json["ctx"] == 1024
 
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -152,3 +194,9 @@ def test_check_fails_only_on_a_slowdown(tuned, tmp_path, factor, code):
         results["recommendation"]["devices"][0][speed] *= factor
     (folder / "results.json").write_text(json.dumps(results))
     assert armdyno("bench", "--check", folder, "--json", expect=code).json["regressed"] == bool(code)
+
+
+def test_check_refuses_another_file_in_the_models_place(tiny, tuned, tmp_path):
+    folder = shutil.copytree(tuned[0], tmp_path / "run")
+    run([PEERS / "llama-quantize", tiny, folder / "model.gguf", "Q5_0"])
+    assert "not the file that the run measured" in armdyno("bench", "--check", folder, expect=2).err

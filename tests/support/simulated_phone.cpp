@@ -3,9 +3,11 @@
 #include "device/builds.hpp"
 #include "measure/bench.hpp"
 #include "measure/placement.hpp"
+#include "measure/runner_process.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <numeric>
 
 namespace armdyno::testing {
@@ -121,8 +123,8 @@ SimulatedPhone::Speeds SimulatedPhone::speeds(const Candidate& candidate, double
                 m_files.at(candidate.model).decode_tok_s * raw.decode_tok_s / m_reference.decode_tok_s};
   for (const std::string& name :
        {build.kleidiai ? build.base : build.name, std::string(build.kleidiai ? "kleidiai" : ""),
-        std::string(settings.flash_attention ? "" : "no flash"), settings.kv_type, std::to_string(settings.ubatch),
-        std::string(settings.repack ? "" : "no repack")}) {
+        std::string(settings.flash_attention ? "" : "no flash"), name_of(settings.kv_type),
+        std::to_string(settings.ubatch), std::string(settings.repack ? "" : "no repack")}) {
     if (const auto found = m_factors.find(name); found != m_factors.end()) {
       result = {result.prefill_tok_s * found->second.prefill, result.decode_tok_s * found->second.decode};
     }
@@ -158,7 +160,7 @@ Reading SimulatedPhone::time(const Candidate& candidate, const Probe& probe) {
   }
   m_loaded = candidate;
   if (!runs(candidate)) {
-    reading.failure = "not used";
+    reading.failure = {FailureKind::not_used};
     return reading;
   }
   const auto run_part = [&](int wanted, int least, double limit_s, double tok_s, double drawn, int& done) {
@@ -183,7 +185,31 @@ Reading SimulatedPhone::time(const Candidate& candidate, const Probe& probe) {
   sample.temperature_c = 30 + 50 * m_heat;
   const uint64_t weights = m_files.at(candidate.model).bytes;
   reading.peak_memory_bytes = weights + (settings.mmap && settings.repack ? weights / 2 : 0) +
-                              (settings.kv_type == "f16" ? 100'000'000 : 55'000'000);
+                              (settings.kv_type == KvType::f16 ? 100'000'000 : 55'000'000);
+  if (reading.peak_memory_bytes > killed_above_bytes) {
+    return {.spent_s = reading.spent_s, .failure = failure_of_exit(128 + SIGKILL, "")};
+  }
+  return reading;
+}
+
+Reading SimulatedPhone::replay(const Candidate& candidate, const Stretch& stretch) {
+  m_loaded.reset();
+  const Reading turn = time(candidate, {});
+  Reading reading{.spent_s = turn.spent_s, .failure = turn.failure, .peak_memory_bytes = turn.peak_memory_bytes};
+  const Settings& settings = candidate.settings;
+  const double drafting = settings.speculation.kind == Drafter::none ? 1
+                          : settings.flash_attention                 ? 0.6 * draft_gain
+                                                                     : draft_gain;
+  for (int request = 0; request < stretch.count && !reading.failure; ++request) {
+    const Speeds now = speeds(candidate, m_heat);
+    const double seconds = turn_s(now.prefill_tok_s, now.decode_tok_s * drafting) *
+                           std::exp(std::normal_distribution(0.0, noise)(m_random));
+    work(seconds, power(settings.threads, settings.cpus));
+    reading.spent_s += seconds;
+    reading.requests.push_back({.first_token_ms = 1e3 * k_turn.prompt_tokens / now.prefill_tok_s,
+                                .request = request,
+                                .request_ms = 1e3 * seconds});
+  }
   return reading;
 }
 
@@ -221,7 +247,8 @@ std::vector<Candidate> SimulatedPhone::space_without_threads() const {
   std::vector<Candidate> space;
   for (const auto& [name, file] : m_files) {
     for (const auto& build : facts.builds) {
-      for (const auto& [flash, kv] : {std::pair(true, "f16"), std::pair(false, "f16"), std::pair(true, "q8_0")}) {
+      for (const auto& [flash, kv] :
+           {std::pair(true, KvType::f16), std::pair(false, KvType::f16), std::pair(true, KvType::q8_0)}) {
         for (const int ubatch : {64, 128, 512}) {
           space.push_back({name, build, {.flash_attention = flash, .kv_type = kv, .ubatch = ubatch}});
         }

@@ -24,6 +24,7 @@ public:
   SimulatedPhone(uint32_t seed, const std::vector<SimulatedFile>& files);
 
   Reading time(const Candidate& candidate, const Probe& probe) override;
+  Reading replay(const Candidate& candidate, const Stretch& stretch) override;
   Reading score(const Candidate& candidate, int tokens) override;
   Reading cool_down(Seconds limit) override;
 
@@ -37,6 +38,8 @@ public:
   Subjects subjects;
   double noise = 0;
   double kleidiai_q8_loss = 0.02; // added to Q8_0's KL
+  double draft_gain = 1;          // in decode, from speculation; flash attention spoils it
+  uint64_t killed_above_bytes = UINT64_MAX;
 
 private:
   struct Speeds {

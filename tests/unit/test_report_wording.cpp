@@ -84,20 +84,19 @@ TEST(ReportTerminal, ColumnsLineUpWhateverTheCellsHold) {
 }
 
 TEST(ReportTerminal, TrialsShowEveryFigureAndADashForTheUnknown) {
-  const Trial failed{.device = "local", .model = "b.gguf", .build = "x86-plain", .status = "does not fit"};
+  const Trial failed{
+      .device = "local", .model = "b.gguf", .build = "x86-plain", .failure = {{FailureKind::no_memory, "too large"}}};
   EXPECT_EQ(trials_table({timed_trial(), failed}),
             "File    Build      Threads  Prefill tok/s  Decode tok/s  First token    Load  Memory    Size  Compute  "
             "Bandwidth  Status\n"
             "a.gguf  x86-avx2       2/4        412 ± 3    31.0 ± 0.6       620 ms  1.50 s  470 MB  301 MB      40%  "
             "      81%  ok\n"
             "b.gguf  x86-plain      1/1              -             -            -       -       -       -        -  "
-            "        -  does not fit\n");
+            "        -  does not fit: too large\n");
 }
 
-TEST(ReportTerminal, EmulatedTrialsShowNoSpeed) {
-  Trial trial = timed_trial();
-  trial.emulated = true;
-  EXPECT_THAT(trials_table({trial}), AllOf(HasSubstr("ok (emulated)"), Not(HasSubstr("412")), Not(HasSubstr("ms"))));
+TEST(ReportTerminal, EmulatedTrialsSaySo) {
+  EXPECT_THAT(trials_table({{.emulated = true}}), AllOf(HasSubstr("ok (emulated)"), Not(HasSubstr("ms"))));
 }
 
 TEST(ReportTerminal, TrialsOfSeveralDevicesNameThem) {

@@ -100,7 +100,7 @@ TEST(Estimates, PairingCancelsAPhoneThatHalvesItsSpeed) {
 
 TEST(Estimates, ATrialReportsItsFinalSamplesAndTheEndOfItsLastSustainedRun) {
   Trial trial;
-  const auto add = [&](const char* phase, int block, double decode, const char* discarded = "") {
+  const auto add = [&](Phase phase, int block, double decode, Flaw discarded = Flaw::none) {
     trial.samples.push_back({.phase = phase,
                              .block = block,
                              .at_s = 10.0 * block,
@@ -108,12 +108,12 @@ TEST(Estimates, ATrialReportsItsFinalSamplesAndTheEndOfItsLastSustainedRun) {
                              .decode_tok_s = decode,
                              .discarded = discarded});
   };
-  add("search", 1, 99);
-  add("sustained", 2, 5);
-  add("sustained", 10, 30);
-  add("sustained", 11, 16);
-  add("final", 12, 32);
-  add("final", 13, 1, "swapping");
+  add(Phase::search, 1, 99);
+  add(Phase::sustained, 2, 5);
+  add(Phase::sustained, 10, 30);
+  add(Phase::sustained, 11, 16);
+  add(Phase::final, 12, 32);
+  add(Phase::final, 13, 1, Flaw::paging);
   summarize(trial, {});
   EXPECT_NEAR(*trial.decode_tok_s, 32, 1e-9);
   EXPECT_NEAR(*trial.turn_s, 1 + 4, 1e-9);
@@ -122,8 +122,24 @@ TEST(Estimates, ATrialReportsItsFinalSamplesAndTheEndOfItsLastSustainedRun) {
   EXPECT_EQ(trial.sustained_s, 10);
 }
 
+TEST(Estimates, TheColdRequestIsReportedApartFromTheLaterOnes) {
+  Trial trial{.samples = {{.phase = Phase::search, .first_token_ms = 1, .request = 1, .request_ms = 2}}};
+  for (int request = 0; request <= 11; ++request) {
+    const double first_token_ms = request == 0 ? 5000 : 100 * request;
+    trial.samples.push_back({.phase = Phase::final,
+                             .first_token_ms = first_token_ms,
+                             .request = request,
+                             .request_ms = first_token_ms + 50});
+  }
+  summarize(trial, {});
+  EXPECT_EQ(trial.cold_first_token_ms, 5000);
+  EXPECT_EQ(trial.first_token_ms, 600);
+  EXPECT_EQ(trial.request_ms, 650);
+  EXPECT_EQ(trial.slow_request_ms, 1050);
+}
+
 TEST(Estimates, ATrialThatOnlyRanSustainedStillHasSpeeds) {
-  Trial trial{.samples = {{.phase = "sustained", .prefill_tok_s = 200, .decode_tok_s = 20}}};
+  Trial trial{.samples = {{.phase = Phase::sustained, .prefill_tok_s = 200, .decode_tok_s = 20}}};
   summarize(trial, {});
   EXPECT_NEAR(trial.decode_tok_s.value_or(0), 20, 1e-9);
 }

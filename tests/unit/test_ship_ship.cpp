@@ -15,6 +15,11 @@
 namespace armdyno {
 namespace {
 
+void write_ship(const SavedRun& saved) {
+  OutputFolder folder(saved.folder);
+  write_ship_folder(saved, folder);
+}
+
 using testing::HasSubstr;
 using testing::Not;
 
@@ -36,8 +41,9 @@ protected:
     saved.run.recommendation = {.model = "armdyno"};
     add_phone("Maker Flagship", k_flagship, "arm64-i8mm-kleidiai", {.threads = 5, .batch_threads = 5}, 900);
     add_phone(k_odd_name, k_budget_phone, "arm64-dotprod",
-              {.threads = 2, .batch_threads = 8, .cpus = {6, 7}, .kv_type = "q8_0", .ubatch = 128, .mmap = false}, 500);
-    write_ship_folder(saved);
+              {.threads = 2, .batch_threads = 8, .cpus = {6, 7}, .kv_type = KvType::q8_0, .ubatch = 128, .mmap = false},
+              500);
+    write_ship(saved);
   }
 
   void add_phone(const std::string& name, const std::vector<Cores>& cores, const std::string& build,
@@ -159,7 +165,7 @@ TEST_F(Ship, APhoneIsKnownAgainAfterACoreThatWasOfflineComesBack) {
   auto& facts = saved.run.devices[0].facts;
   facts.clusters.pop_back();
   facts.offline_cpus = {7};
-  write_ship_folder(saved);
+  write_ship(saved);
   become(k_flagship);
   EXPECT_THAT(output_of({compile(k_print_settings)}), testing::StartsWith("5 5 "));
   EXPECT_THAT(served("mksh"), HasSubstr("-t 5 -tb 5 "));
@@ -248,7 +254,7 @@ TEST_F(Ship, KleidiAIIsOnOnlyIfEveryPhoneWasMeasuredWithIt) {
   EXPECT_THAT(read_file(ship / "armdyno.cmake"), Not(HasSubstr("KLEIDIAI ON")));
   EXPECT_THAT(read_file(ship / "README.md"), HasSubstr("Only some phones chose KleidiAI"));
   saved.run.recommendation->devices[1].build = "arm64-dotprod-kleidiai";
-  write_ship_folder(saved);
+  write_ship(saved);
   EXPECT_THAT(read_file(ship / "armdyno.cmake"), HasSubstr("KLEIDIAI ON"));
 }
 
@@ -257,17 +263,17 @@ TEST_F(Ship, TheReadmeGivesTheStepsForTheRunsRuntime) {
                                                                         {"c", "Load the model through"},
                                                                         {"llama.android", "ai_chat.cpp"},
                                                                         {"llama.rn", "into your app"}}) {
-    saved.run.runtime = runtime;
-    write_ship_folder(saved);
+    saved.run.runtime = from_name<Runtime>(runtime);
+    write_ship(saved);
     EXPECT_THAT(read_file(ship / "README.md"), HasSubstr(step));
   }
 }
 
 TEST_F(Ship, DamagedRunsAreRefused) {
-  saved.run.recommendation->devices[0].settings.kv_type = "f16; abort()";
-  EXPECT_THROW(write_ship_folder(saved), InputError);
+  saved.run.recommendation->devices[0].build = "arm64-plain; abort()";
+  EXPECT_THROW(write_ship(saved), InputError);
   saved.run.recommendation.reset();
-  EXPECT_THROW(write_ship_folder(saved), InputError);
+  EXPECT_THROW(write_ship(saved), InputError);
 }
 
 TEST(Placeholders, OnlyKnownNamesAreFilledAndOnlyOnce) {

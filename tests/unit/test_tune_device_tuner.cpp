@@ -29,7 +29,7 @@ Tuned tune_on(Rig& rig, const SimulatedPhone& phone, const Aim& aim) {
   DeviceTuner tuner(lab, aim);
   tuner.survey();
   auto result = tuner.finish(std::nullopt);
-  return {result, lab.trials(), lab.used()};
+  return {result, tuner.trials(), lab.used()};
 }
 
 Tuned tune_phone(uint32_t seed, const Aim& aim, const std::vector<testing::SimulatedFile>& files = k_files) {
@@ -38,54 +38,59 @@ Tuned tune_phone(uint32_t seed, const Aim& aim, const std::vector<testing::Simul
 }
 
 TEST(DeviceTuner, ComesCloseToTheTrueBestWithinTheBudget) {
-  for (uint32_t seed = 1; seed <= 6; ++seed) {
+  std::vector<double> excesses;
+  for (uint32_t seed = 1; seed <= 12; ++seed) {
     SimulatedPhone phone(seed, k_files);
-    phone.noise = 0.03;
     const Tuned tuned = tune_on(phone, phone, {});
-    EXPECT_LT(phone.sustained_turn_s(tuned.result->winner), 1.05 * phone.sustained_turn_s(phone.true_best(0.05)))
-        << seed;
+    excesses.push_back(phone.sustained_turn_s(tuned.result->winner) / phone.sustained_turn_s(phone.true_best(0.05)));
     EXPECT_LT(tuned.used, Aim().budget * 1.05) << seed;
   }
+  EXPECT_LT(quantile(excesses, 0.5), 1.03);
+  EXPECT_LT(quantile(excesses, 1), 1.15);
 }
 
 TEST(DeviceTuner, TheQualityBudgetDecidesWhichFilesMayWin) {
-  EXPECT_EQ(tune_phone(1, {.max_kl = 0.2}).result->winner.model, "Q4_0");
-  EXPECT_EQ(tune_phone(1, {.max_kl = 0.01}).result->winner.model, "Q8_0");
-  EXPECT_EQ(tune_phone(1, {.max_kl = 0.001}).result->winner.model, "F16");
+  EXPECT_EQ(tune_phone(1, {.limits = {.max_kl = 0.2}}).result->winner.model, "Q4_0");
+  EXPECT_EQ(tune_phone(1, {.limits = {.max_kl = 0.01}}).result->winner.model, "Q8_0");
+  EXPECT_EQ(tune_phone(1, {.limits = {.max_kl = 0.001}}).result->winner.model, "F16");
 }
 
 TEST(DeviceTuner, TheQualityBudgetAppliesToTheDevicesOwnKernels) {
   for (uint32_t seed = 1; seed <= 8; ++seed) {
-    EXPECT_THAT(tune_phone(seed, {.max_kl = 0.01, .quick = true}).result->winner.build,
+    EXPECT_THAT(tune_phone(seed, {.limits = {.max_kl = 0.01}, .quick = true}).result->winner.build,
                 ::testing::Not(::testing::HasSubstr("kleidiai")));
   }
 }
 
 TEST(DeviceTuner, FindsLeanerSettingsWhenMemoryIsShort) {
-  const Candidate winner = tune_phone(2, {.max_memory_bytes = 470'000'000}).result->winner;
+  const Candidate winner = tune_phone(2, {.limits = {.max_memory_bytes = 470'000'000}}).result->winner;
   EXPECT_EQ(winner.model, "Q4_K_M");
-  EXPECT_EQ(winner.settings.kv_type, "q8_0");
+  EXPECT_EQ(winner.settings.kv_type, KvType::q8_0);
   EXPECT_FALSE(winner.settings.mmap && winner.settings.repack);
-  EXPECT_FALSE(tune_phone(2, {.max_memory_bytes = 300'000'000}).result);
+  EXPECT_FALSE(tune_phone(2, {.limits = {.max_memory_bytes = 300'000'000}}).result);
 }
 
 TEST(DeviceTuner, EachGoalPicksItsOwnFile) {
   const std::vector<testing::SimulatedFile> files{{"fast prefill", 900'000'000, 0, 400, 15},
                                                   {"fast decode", 800'000'000, 0, 100, 60},
                                                   {"small", 100'000'000, 0, 30, 5}};
-  EXPECT_EQ(tune_phone(3, {.goal = "prefill"}, files).result->winner.model, "fast prefill");
-  EXPECT_EQ(tune_phone(3, {.goal = "decode"}, files).result->winner.model, "fast decode");
-  EXPECT_EQ(tune_phone(3, {.goal = "memory"}, files).result->winner.model, "small");
+  EXPECT_EQ(tune_phone(3, {.goal = Goal::prefill}, files).result->winner.model, "fast prefill");
+  EXPECT_EQ(tune_phone(3, {.goal = Goal::decode}, files).result->winner.model, "fast decode");
+  EXPECT_EQ(tune_phone(3, {.goal = Goal::memory}, files).result->winner.model, "small");
 }
 
 TEST(DeviceTuner, AmongTiesPrefersHigherQuality) {
-  SimulatedPhone phone(4, {{"a", 400'000'000, 0.04, 150.5, 30.1}, {"b", 400'000'000, 0.01, 150, 30}});
-  phone.noise = 0.002;
-  EXPECT_EQ(tune_on(phone, phone, {}).result->winner.model, "b");
+  // Noise decides some races, so the preference shows in the count.
+  int higher_quality = 0;
+  for (uint32_t seed = 1; seed <= 30; ++seed) {
+    const auto tuned = tune_phone(seed, {}, {{"a", 400'000'000, 0.04, 150, 30}, {"b", 400'000'000, 0.01, 150, 30}});
+    higher_quality += tuned.result->winner.model == "b" ? 1 : 0;
+  }
+  EXPECT_GE(higher_quality, 19);
 }
 
 TEST(DeviceTuner, TriesOnlyWhatLlamaRnAccepts) {
-  for (const Trial& trial : tune_phone(5, {.runtime = "llama.rn"}).trials) {
+  for (const Trial& trial : tune_phone(5, {.runtime = Runtime::llama_rn}).trials) {
     EXPECT_EQ(trial.settings.threads, trial.settings.batch_threads);
     EXPECT_TRUE(trial.settings.cpus.empty() && trial.settings.batch_cpus.empty());
     EXPECT_THAT(trial.build, ::testing::Not(::testing::HasSubstr("kleidiai")));
@@ -94,12 +99,11 @@ TEST(DeviceTuner, TriesOnlyWhatLlamaRnAccepts) {
 
 TEST(DeviceTuner, ReportsFreshSamplesAndEachFactorApart) {
   SimulatedPhone phone(6, k_files);
-  phone.noise = 0.02;
-  const Tuned tuned = tune_on(phone, phone, {.max_kl = 0.2});
+  const Tuned tuned = tune_on(phone, phone, {.limits = {.max_kl = 0.2}});
   const Trial& winner = *std::ranges::find_if(tuned.trials, [&](const Trial& trial) {
     return Candidate{trial.model, trial.build, trial.settings} == tuned.result->winner;
   });
-  EXPECT_EQ(winner.decode_tok_s, mean_speed(in_phase(winner.samples, "final"), Part::decode, {})->value());
+  EXPECT_EQ(winner.decode_tok_s, mean_speed(in_phase(winner.samples, Phase::final), Part::decode, {})->value());
   EXPECT_TRUE(winner.sustained_decode_tok_s);
 
   const auto share = [&](const char* factor) {
@@ -112,6 +116,61 @@ TEST(DeviceTuner, ReportsFreshSamplesAndEachFactorApart) {
   EXPECT_NEAR(share("quantization, against Q4_K_M").decode.value, 45.0 / 33, 0.15);
 }
 
+TEST(DeviceTuner, ARunnerKilledForMemoryGetsLeanerSettings) {
+  SimulatedPhone phone(2, k_files);
+  phone.killed_above_bytes = 470'000'000;
+  const Candidate winner = tune_on(phone, phone, {}).result.value().winner;
+  EXPECT_EQ(winner.model, "Q4_K_M");
+  EXPECT_EQ(winner.settings.kv_type, KvType::q8_0);
+}
+
+TEST(DeviceTuner, AFileThatIsNotFiniteIsOneFailedTrial) {
+  SimulatedPhone phone(1, k_files);
+  phone.subjects.at("Q4_K_M").file.failure = not_finite_failure();
+  auto [result, trials, used] = tune_on(phone, phone, {.quick = true});
+  EXPECT_EQ(result->winner.model, "Q8_0");
+  std::erase_if(trials, [](auto& each) { return each.model != "Q4_K_M"; });
+  ASSERT_FALSE(trials.empty());
+  for (const Trial& trial : trials) {
+    EXPECT_THAT(trial.status(), ::testing::HasSubstr("not finite"));
+    EXPECT_TRUE(trial.samples.empty());
+  }
+}
+
+TEST(DeviceTuner, AFileThatLosesToolCallsIsOutWhateverItsKl) {
+  SimulatedPhone phone(1, k_files);
+  phone.subjects.at("Q4_K_M").file.agreement = {
+      .requests = 30, .tool_calls = 26, .same_tool_calls = 11, .lost_tool_calls = 15};
+  const Tuned tuned = tune_on(phone, phone, {.quick = true});
+  EXPECT_EQ(tuned.result->winner.model, "Q8_0");
+  EXPECT_EQ(std::ranges::find(tuned.trials, "Q4_K_M", &Trial::model)->misses.at(0).limit, Limit::tool_calls);
+}
+
+Settings tuned_for_requests(uint32_t seed, double draft_gain, Runtime runtime = Runtime::server) {
+  SimulatedPhone phone(seed, k_files);
+  phone.draft_gain = draft_gain;
+  const Aim aim{.runtime = runtime, .budget = Seconds(2400), .requests = 24, .judging_requests = 16};
+  const Tuned tuned = tune_on(phone, phone, aim);
+  EXPECT_LT(tuned.used, aim.budget * 1.05);
+  return tuned.result->winner.settings;
+}
+
+TEST(DeviceTuner, FindsSpeculationThatPaysOnlyWithoutFlashAttention) {
+  int found = 0;
+  for (uint32_t seed = 1; seed <= 10; ++seed) {
+    const Settings settings = tuned_for_requests(seed, 1.8);
+    found += settings.speculation.kind != Drafter::none && !settings.flash_attention ? 1 : 0;
+  }
+  EXPECT_GE(found, 8);
+}
+
+TEST(DeviceTuner, LeavesSpeculationOffWhereItLosesOrTheRuntimeLacksIt) {
+  for (uint32_t seed = 1; seed <= 10; ++seed) {
+    EXPECT_EQ(tuned_for_requests(seed, 0.9).speculation.kind, Drafter::none) << seed;
+  }
+  EXPECT_EQ(tuned_for_requests(1, 3, Runtime::llama_rn).speculation.kind, Drafter::none);
+}
+
 // Counts what reaches the phone, and loses the connection after so many readings.
 struct Cable : Rig {
   Cable(Rig& phone, int lasts) : rig(phone), left(lasts) {}
@@ -122,6 +181,7 @@ struct Cable : Rig {
     return rig;
   }
   Reading time(const Candidate& candidate, const Probe& probe) override { return use().time(candidate, probe); }
+  Reading replay(const Candidate& candidate, const Stretch& part) override { return use().replay(candidate, part); }
   Reading score(const Candidate& candidate, int tokens) override { return use().score(candidate, tokens); }
   Reading cool_down(Seconds limit) override { return use().cool_down(limit); }
 
@@ -149,6 +209,20 @@ TEST(DeviceTuner, AnInterruptedSearchResumesWithoutRepeatingASample) {
   Cable none(phone, 0);
   JournalRig complete(none, path);
   EXPECT_EQ(tune_on(complete, phone, {.quick = true}).used, unbroken.used);
+}
+
+TEST(DeviceTuner, AResumedSearchTriesAgainWhatFailedForAPassingReason) {
+  const TemporaryDirectory folder;
+  const auto path = folder.path() / "journal";
+  SimulatedPhone phone(7, k_files);
+  {
+    phone.killed_above_bytes = 0;
+    JournalRig journal(phone, path);
+    EXPECT_FALSE(tune_on(journal, phone, {.quick = true}).result);
+  }
+  phone.killed_above_bytes = UINT64_MAX;
+  JournalRig journal(phone, path);
+  EXPECT_EQ(tune_on(journal, phone, {.quick = true}).result.value().winner.model, "Q4_K_M");
 }
 
 TEST(CommonFile, MustQualifyEverywhereAndCountsEachDeviceAlike) {

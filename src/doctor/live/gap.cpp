@@ -62,8 +62,8 @@ Gap explain_gap(double observed_tok_s, const Trial& best, const std::optional<Ce
     *gap.explained_factor *= factor.value_or(1);
   }
   if (!gap.best_tok_s) {
-    gap.caveat = best.status == "ok" ? "The device is emulated, so its timings are not speeds."
-                                     : "Our run failed: " + best.status;
+    gap.caveat =
+        !best.failure ? "The device is emulated, so its timings are not speeds." : "Our run failed: " + best.status();
     return gap;
   }
   gap.factor = *gap.best_tok_s / observed_tok_s;

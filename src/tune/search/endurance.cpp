@@ -13,10 +13,13 @@ constexpr double k_sample_s = 1.5;
 Probe miniature_turn(const Lab& lab, const Candidate& candidate) {
   const Workload& whole = lab.workload();
   const auto turns_per_s = mean_speed(lab.trial(candidate).samples, Part::turn, whole);
-  const double wanted = turns_per_s ? k_sample_s * turns_per_s->value() * whole.prompt_tokens : 0;
-  const int prompt = std::min(std::max(static_cast<int>(wanted) / 32, 1) * 32, whole.prompt_tokens);
-  const int generate = std::max(whole.generate_tokens * prompt / whole.prompt_tokens, 1);
-  return {prompt, generate, whole.prompt_tokens + (whole.generate_tokens - generate) / 2};
+  const double wanted = turns_per_s ? k_sample_s * turns_per_s->value() * whole.new_tokens() : 0;
+  const int prompt = std::min(std::max(static_cast<int>(wanted) / 32, 1) * 32, whole.new_tokens());
+  const int generate = std::max(whole.generate_tokens * prompt / whole.new_tokens(), 1);
+  return {.prompt_tokens = prompt,
+          .generate_tokens = generate,
+          .depth = whole.prompt_tokens + (whole.generate_tokens - generate) / 2,
+          .cached = whole.reused_tokens};
 }
 
 // Each finalist's samples from the later half of each of its runs, when the heat is its own.
@@ -27,7 +30,7 @@ public:
   // No pause comes first: the search has warmed the device, and that is the state in question.
   void run(const Candidate& candidate, Seconds length) {
     for (const Seconds start = m_lab.used(); m_lab.used() < start + length && !m_lab.has_failed(candidate);) {
-      m_lab.run_block({candidate}, [&](auto&) { return m_probe; }, "sustained");
+      m_lab.run_block({candidate}, [&](auto&) { return m_probe; }, Phase::sustained);
       if (m_lab.used() > start + length / 2 && !m_lab.has_failed(candidate)) {
         m_heated[candidate].push_back(m_lab.trial(candidate).samples.back());
       }
@@ -57,7 +60,7 @@ private:
 Finalists choose_on_sustained_speed(Lab& lab, Judge& judge, const Aim& aim, Finalists finalists, Seconds deadline) {
   const Candidate incumbent = finalists.winner;
   std::vector<Candidate> challengers;
-  if (aim.goal != "memory") {
+  if (aim.goal != Goal::memory) {
     challengers = finalists.cooler;
     const auto affordable = static_cast<size_t>(std::max((deadline - lab.used()) / k_useful_run - 1, 1.0));
     challengers.resize(std::min(challengers.size(), affordable));

@@ -1,7 +1,5 @@
 #include "tune/search/judge.hpp"
 
-#include "device/builds.hpp"
-
 #include <algorithm>
 #include <cmath>
 
@@ -15,23 +13,27 @@ constexpr double k_affordable_gap = 0.01;
 } // namespace
 
 bool Judge::is_faithful(const std::string& model) const {
-  const auto& quality = m_lab.subjects().at(model).file.quality;
-  return !quality || quality->kl <= m_aim.max_kl;
+  const ModelFile& file = m_lab.subjects().at(model).file;
+  return !file.failure && m_aim.limits.check(file.evidence()).empty();
 }
 
-bool Judge::fits(const Candidate& candidate) const {
-  const auto peak = static_cast<double>(m_lab.trial(candidate).peak_memory_bytes.value_or(0));
-  return peak * k_memory_noise <= static_cast<double>(m_aim.max_memory_bytes);
+std::vector<Miss> Judge::misses(const Trial& trial) const {
+  return m_aim.limits.check(m_lab.subjects().at(trial.model).file.evidence(trial));
+}
+
+bool Judge::lacks_memory(const Candidate& candidate) const {
+  const Trial& trial = m_lab.trial(candidate);
+  return trial.failure ? trial.failure->kind == FailureKind::no_memory
+                       : std::ranges::count(misses(trial), Limit::memory, &Miss::limit) > 0;
 }
 
 bool Judge::may_qualify(const Candidate& candidate) const {
   // Without an original there is no telling what a quantized cache would cost.
-  if (!m_lab.subjects().at(candidate.model).file.quality && candidate.settings.kv_type != "f16") {
+  if (!m_lab.subjects().at(candidate.model).file.quality && candidate.settings.kv_type != KvType::f16) {
     return false;
   }
   return is_faithful(candidate.model) &&
-         (!m_lab.has_tried(candidate) ||
-          (!m_lab.has_failed(candidate) && fits(candidate) && m_lab.trial(candidate).kl.value_or(0) <= m_aim.max_kl));
+         (!m_lab.has_tried(candidate) || (!m_lab.has_failed(candidate) && misses(m_lab.trial(candidate)).empty()));
 }
 
 bool Judge::qualifies(const Candidate& candidate) {
@@ -40,20 +42,17 @@ bool Judge::qualifies(const Candidate& candidate) {
   // A longer prompt touches more of the compute buffer, which matters only near the limit.
   constexpr uint64_t ample_bytes = 1'000'000'000;
   if (!m_lab.has_tried(candidate) ||
-      (m_lab.trial(candidate).peak_memory_bytes.value_or(0) + ample_bytes > m_aim.max_memory_bytes &&
+      (m_lab.trial(candidate).peak_memory_bytes.value_or(0) + ample_bytes > m_aim.limits.max_memory_bytes &&
        std::ranges::none_of(m_lab.trial(candidate).samples, is_whole))) {
     Probe probe = m_lab.short_probe(Part::turn);
     probe.prompt_tokens = whole_prompt;
     probe.prefill_limit_s = Probe().prefill_limit_s;
-    m_lab.run_block({candidate}, [&](auto&) { return probe; }, "search");
+    m_lab.run_block({candidate}, [&](auto&) { return probe; }, Phase::search);
   }
   if (!may_qualify(candidate)) {
     return false;
   }
-  const DeviceFacts& facts = m_lab.facts();
-  const bool scored_with_these_kernels =
-      facts.serial == "local" && candidate.build == widest_build(facts).name && candidate.settings.kv_type == "f16";
-  if (m_lab.subjects().at(candidate.model).file.quality && !scored_with_these_kernels) {
+  if (m_lab.subjects().at(candidate.model).file.quality) {
     // Scoring runs the output head for every token, so it goes at about half the speed of prefill.
     const auto prefill = mean_speed(m_lab.trial(candidate).samples, Part::prefill, m_lab.workload());
     const double seconds = m_aim.budget.count() * (m_aim.quick ? 0.015 : 0.03);
@@ -64,11 +63,8 @@ bool Judge::qualifies(const Candidate& candidate) {
 
 double Judge::merit(const Candidate& candidate) const {
   const Trial& trial = m_lab.trial(candidate);
-  if (m_lab.facts().emulated) {
-    return 1e12 / static_cast<double>(m_lab.subjects().at(candidate.model).file.bytes_per_token + 1);
-  }
-  if (m_aim.goal == "memory") {
-    return trial.peak_memory_bytes ? 1e12 / static_cast<double>(*trial.peak_memory_bytes + 1) : 0;
+  if (m_aim.goal == Goal::memory) {
+    return trial.peak_memory_bytes ? 1 / static_cast<double>(*trial.peak_memory_bytes + 1) : 0;
   }
   const auto speed = mean_speed(trial.samples, m_aim.part(), m_lab.workload());
   return speed ? speed->value() : 0;
@@ -77,7 +73,8 @@ double Judge::merit(const Candidate& candidate) const {
 bool Judge::is_preferable(const Candidate& a, const Candidate& b) const {
   const auto loss = [&](const Candidate& each) {
     const auto& quality = m_lab.subjects().at(each.model).file.quality;
-    return std::pair(quality ? quality->kl : 0, each.settings.kv_type != "f16");
+    return std::tuple(quality ? quality->kl : 0, each.settings.kv_type,
+                      each.settings.speculation.kind != Drafter::none);
   };
   const auto memory = [&](const Candidate& each) {
     return static_cast<double>(m_lab.trial(each).peak_memory_bytes.value_or(0));
@@ -90,8 +87,8 @@ std::vector<Standing> Judge::order(const std::vector<Candidate>& candidates, con
     return {{candidates[0]}};
   }
   std::vector<Candidate> racing = candidates;
-  if (m_aim.goal == "memory") {
-    m_lab.run_block(candidates, [&](auto&) { return rules.probe; }, "search");
+  if (m_aim.goal == Goal::memory) {
+    m_lab.run_block(candidates, [&](auto&) { return rules.probe; }, Phase::search);
     std::erase_if(racing, [&](auto& each) { return !may_qualify(each); });
     double best = 0;
     for (const auto& candidate : racing) {

@@ -11,13 +11,15 @@ public:
   Judge(Lab& lab, const Aim& aim) : m_lab(lab), m_aim(aim) {}
 
   bool is_faithful(const std::string& model) const;
-  bool fits(const Candidate& candidate) const;
+  std::vector<Miss> misses(const Trial& trial) const;
+  // Of one that has been tried.
+  bool lacks_memory(const Candidate& candidate) const;
   // Nothing known so far rules it out.
   bool may_qualify(const Candidate& candidate) const;
   // Makes sure: measures its memory over a whole turn, and its quality through the device's kernels.
   bool qualifies(const Candidate& candidate);
 
-  // Larger is better, from all its samples so far; on an emulated device, by rule. Zero if unknown.
+  // The goal's speed or the inverse of memory, from all its samples so far; only ratios of it matter. Zero if unknown.
   double merit(const Candidate& candidate) const;
 
   // Races those that may qualify. The first of the result is the best that does, and the rest are rivals that

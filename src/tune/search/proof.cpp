@@ -2,6 +2,7 @@
 
 #include "device/builds.hpp"
 #include "measure/placement.hpp"
+#include "measure/validity.hpp"
 
 #include <fmt/core.h>
 
@@ -41,7 +42,7 @@ std::vector<Contrast> plan_contrasts(const Lab& lab, const Aim& aim, const Candi
   add({"instruction set and repack", facts.builds.at(0), without_kleidiai}, on_build(facts.builds[0]),
       on_build(without_kleidiai));
   for (const auto& name : facts.builds) {
-    if (find_build(name).kleidiai && find_build(name).base == without_kleidiai && !aim.runtime_is_limited()) {
+    if (find_build(name).kleidiai && find_build(name).base == without_kleidiai && aim.takes_kleidiai()) {
       add({"KleidiAI", without_kleidiai, name}, on_build(without_kleidiai), on_build(name));
     }
   }
@@ -50,21 +51,16 @@ std::vector<Contrast> plan_contrasts(const Lab& lab, const Aim& aim, const Candi
   unplaced.settings = placed(winner.settings, every_core(facts), every_core(facts), facts);
   add({"threads and cores", describe_threads(unplaced.settings), describe_threads(winner.settings)}, unplaced, winner);
 
-  const Settings& tuned = winner.settings;
-  const Settings only_placed{.threads = tuned.threads,
-                             .batch_threads = tuned.batch_threads,
-                             .cpus = tuned.cpus,
-                             .batch_cpus = tuned.batch_cpus,
-                             .ctx = tuned.ctx};
-  add({"other settings", "llama.cpp's defaults", "tuned"}, {winner.model, winner.build, only_placed}, winner);
+  add({"other settings", "llama.cpp's defaults", "tuned"}, with_default_settings(winner), winner);
 
-  const bool is_ours = lab.subjects().at(winner.model).file.method != "stock";
-  for (const std::string other : {"F16", "Q4_K_M"}) {
-    if (lab.subjects().contains(other)) {
-      // KleidiAI takes neither, so both files run on the build beneath it.
-      const char* what = is_ours && other != "F16" && winner.model != "F16" ? "our file" : "quantization";
-      add({fmt::format("{}, against {}", what, other), other, winner.model}, {other, without_kleidiai, winner.settings},
-          on_build(without_kleidiai));
+  // KleidiAI takes few types, so both files run on the build beneath it.
+  const std::string& method = lab.subjects().at(winner.model).file.method;
+  for (const auto& [name, subject] : lab.subjects()) {
+    const bool is_original = subject.file.method == "original";
+    if (is_original || name == k_stock_favourite || subject.file.method == "given") {
+      const bool is_ours = !is_original && method != "stock" && method != "original" && method != "given";
+      add({fmt::format("{}, against {}", is_ours ? "our file" : "quantization", name), name, winner.model},
+          {name, without_kleidiai, winner.settings}, on_build(without_kleidiai));
     }
   }
   return contrasts;
@@ -86,8 +82,8 @@ std::optional<LogMean> final_ratio(const Lab& lab, const Candidate& a, const Can
   if (!lab.has_tried(a) || !lab.has_tried(b) || lab.has_failed(a) || lab.has_failed(b)) {
     return std::nullopt;
   }
-  return paired_speed_ratio(in_phase(lab.trial(a).samples, "final"), in_phase(lab.trial(b).samples, "final"), part,
-                            lab.workload());
+  return paired_speed_ratio(in_phase(lab.trial(a).samples, Phase::final), in_phase(lab.trial(b).samples, Phase::final),
+                            part, lab.workload());
 }
 
 void measure_afresh(Lab& lab, const Aim& aim, const Finalists& finalists, const std::vector<Contrast>& contrasts,
@@ -114,7 +110,7 @@ void measure_afresh(Lab& lab, const Aim& aim, const Finalists& finalists, const 
       }
     }
     const Seconds start = lab.used();
-    lab.run_block({running.begin(), running.end()}, probe, "final");
+    lab.run_block({running.begin(), running.end()}, probe, Phase::final);
     last_block = lab.used() - start;
   }
 }
@@ -122,9 +118,6 @@ void measure_afresh(Lab& lab, const Aim& aim, const Finalists& finalists, const 
 } // namespace
 
 Proof prove(Lab& lab, const Aim& aim, const Finalists& finalists, Seconds deadline) {
-  if (lab.facts().emulated) {
-    return {};
-  }
   const auto contrasts = plan_contrasts(lab, aim, finalists.winner);
   lab.cool_down((deadline - lab.used()) / 3);
   measure_afresh(lab, aim, finalists, contrasts, deadline);
@@ -137,6 +130,9 @@ Proof prove(Lab& lab, const Aim& aim, const Finalists& finalists, Seconds deadli
     if (prefill && decode && prefill->freedom >= k_least_blocks - 1) {
       share.prefill = judge(*prefill);
       share.decode = judge(*decode);
+      if (const std::string kernel = kleidiai_kernel(lab.trial(to).load_log); share.to == to.build && !kernel.empty()) {
+        share.to += ", with " + kernel + " kernels";
+      }
       proof.shares.push_back(share);
     }
   }

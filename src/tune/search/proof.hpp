@@ -6,6 +6,7 @@ namespace armdyno {
 
 struct Proof {
   std::vector<Share> shares;
+  std::vector<Gain> gains;
   std::vector<Candidate> tied; // the rivals that could still not be told from the winner
 };
 

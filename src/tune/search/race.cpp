@@ -77,7 +77,11 @@ std::vector<Standing> race(Lab& lab, const std::vector<Candidate>& candidates, c
   for (int block = 1; block <= rules.most_blocks; ++block) {
     const Seconds start = lab.used();
     const auto before = static_cast<double>(open.size());
-    lab.run_block(open, [&](auto&) { return rules.probe; }, "search");
+    if (rules.part == Part::request) {
+      lab.replay_block(open, rules.stretch, Phase::search);
+    } else {
+      lab.run_block(open, [&](auto&) { return rules.probe; }, Phase::search);
+    }
     open = state.still_open(state.rank(open));
     const Seconds next_block = (lab.used() - start) * static_cast<double>(open.size()) / before;
     if (open.size() <= 1 || lab.used() + next_block > deadline) {

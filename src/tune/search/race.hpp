@@ -7,6 +7,7 @@ namespace armdyno {
 struct RaceRules {
   Part part = Part::turn;
   Probe probe;
+  Stretch stretch; // in its place, for Part::request
   Seconds allowance{60};
   int most_blocks = 100;
   // A rival is given up once it is unlikely to beat the leader by this much.

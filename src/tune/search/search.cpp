@@ -1,6 +1,7 @@
 #include "tune/search/search.hpp"
 
 #include "measure/placement.hpp"
+#include "tune/search/variations.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -23,9 +24,6 @@ public:
   std::optional<Finalists> run(const std::vector<Candidate>& surveyed) {
     if (!choose_first(surveyed)) {
       return std::nullopt;
-    }
-    if (m_lab.facts().emulated) {
-      return Finalists{m_best};
     }
     choose_placements(m_aim.quick ? 0.6 : 0.4, placements(m_lab.facts()), placements(m_lab.facts()));
     if (!m_aim.quick) {
@@ -80,7 +78,7 @@ private:
   bool choose_first(const std::vector<Candidate>& surveyed) {
     for (auto left = by_merit(surveyed, m_judge); !left.empty(); left = by_merit(left, m_judge)) {
       const double best = m_judge.merit(left[0]);
-      const bool can_race = !m_lab.facts().emulated && m_lab.used() < m_deadline;
+      const bool can_race = m_lab.used() < m_deadline;
       const auto beyond = std::find_if(left.begin() + 1, left.end(), [&](auto& each) {
         return !can_race || m_judge.merit(each) * k_survey_reach < best;
       });
@@ -122,12 +120,12 @@ private:
     return {threads, cpus == m_lab.facts().usable_cpus ? std::vector<int>() : cpus};
   }
   Settings with(const Placement& decode, const Placement& prefill) const {
-    return placed(m_best.settings, decode, m_aim.runtime_is_limited() ? decode : prefill, m_lab.facts());
+    return placed(m_best.settings, decode, m_aim.takes(&Settings::batch_threads) ? prefill : decode, m_lab.facts());
   }
 
   void choose_placements(double share, std::vector<Placement> for_decode, const std::vector<Placement>& for_prefill) {
     const auto decoding_on = [&](const Placement& each) { return with(each, prefill_placement()); };
-    if (m_aim.runtime_is_limited()) {
+    if (!m_aim.takes(&Settings::cpus)) {
       std::ranges::for_each(for_decode, [](Placement& each) { each.cpus.clear(); });
       m_close_decode = choose_placement(for_decode, rules(m_aim.part(), share), decoding_on);
       return;
@@ -140,49 +138,35 @@ private:
                          [&](const Placement& each) { return with(decode_placement(), each); });
   }
 
-  template <typename Change> Candidate varied(Change change) const {
-    Candidate candidate = m_best;
-    change(candidate.settings);
-    return candidate;
+  std::vector<Candidate> varied(Invalidates level, Part part) const {
+    return variations(m_best, m_lab, m_aim,
+                      [&](const Knob& knob) { return knob.invalidates == level && knob.part == part; });
   }
 
   void choose_attention() {
-    std::vector<Candidate> challengers;
-    for (const auto& option : {std::pair(true, "f16"), std::pair(false, "f16"), std::pair(true, "q8_0")}) {
-      challengers.push_back(varied([&](Settings& each) { std::tie(each.flash_attention, each.kv_type) = option; }));
-    }
     RaceRules with_whole_prompt = rules(m_aim.part(), 0.3);
     // Attention's part of prefill grows with the prompt, so a short one would understate it.
     lengthen(with_whole_prompt.probe);
-    improve(challengers, with_whole_prompt);
+    improve(varied(Invalidates::context, Part::turn), with_whole_prompt);
   }
 
   void lengthen(Probe& probe) const {
     if (probe.prompt_tokens > 0) {
-      probe.prefill_limit_s *= static_cast<double>(m_lab.workload().prompt_tokens) / probe.prompt_tokens;
-      probe.prompt_tokens = m_lab.workload().prompt_tokens;
+      probe.prefill_limit_s *= static_cast<double>(m_lab.workload().new_tokens()) / probe.prompt_tokens;
+      probe.prompt_tokens = m_lab.workload().new_tokens();
     }
   }
 
   void choose_micro_batch() {
-    std::vector<Candidate> challengers;
-    for (const int size : {64, 128, 256, 512}) {
-      // Sizes that hold the whole prompt run the same graph.
-      if (size < m_lab.workload().prompt_tokens || size == Settings().ubatch) {
-        challengers.push_back(varied([&](Settings& each) { each.ubatch = size; }));
-      }
-    }
     RaceRules whole_prompt = rules(Part::prefill, 0.25, 1 - decode_weight());
     lengthen(whole_prompt.probe);
-    improve(challengers, whole_prompt);
+    improve(varied(Invalidates::context, Part::prefill), whole_prompt);
   }
 
   void choose_loading() {
     RaceRules brief = rules(m_aim.part(), 0.15);
     brief.most_blocks = 10; // each sample costs a load, and mapping seldom changes speed
-    improve({varied([](Settings& each) { each.mmap = !each.mmap; }),
-             varied([](Settings& each) { each.repack = !each.repack; })},
-            brief);
+    improve(varied(Invalidates::model, Part::turn), brief);
   }
 
   void choose_file_and_build(double share) {

@@ -10,27 +10,18 @@ namespace {
 
 constexpr double k_share_of_budget = 0.4;
 
-// Lower is likelier to be fast: the widest instruction set first, and KleidiAI just after its base.
-int build_rank(const std::string& name) {
-  const Build& build = find_build(name);
-  int rank = build.kleidiai ? 3 : 0;
-  for (const Build* step = &build; !step->base.empty(); step = &find_build(step->base)) {
-    rank -= 2;
-  }
-  return rank;
-}
-
 std::vector<Candidate> plan(const Lab& lab, const Judge& judge, const Aim& aim) {
   Settings settings = default_settings(lab.facts(), aim.ctx);
-  if (aim.runtime_is_limited()) {
+  if (!aim.takes(&Settings::cpus)) {
     settings.cpus = settings.batch_cpus = {};
   }
   std::vector<Candidate> candidates;
   for (const auto& [name, subject] : lab.subjects()) {
     for (const auto& build : lab.facts().builds) {
-      const bool is_usable = !aim.runtime_is_limited() || !find_build(build).kleidiai;
+      const bool is_usable = aim.takes_kleidiai() || !find_build(build).kleidiai;
       // A full search spends its time on settings, and shows an unfaithful file only for comparison.
-      const bool is_wanted = aim.quick || judge.is_faithful(name) || build == widest_build(lab.facts()).name;
+      const bool is_wanted =
+          (aim.quick && !subject.file.failure) || judge.is_faithful(name) || build == widest_build(lab.facts()).name;
       if (is_usable && is_wanted) {
         candidates.push_back({name, build, settings});
       }
@@ -47,29 +38,46 @@ std::vector<Candidate> plan(const Lab& lab, const Judge& judge, const Aim& aim) 
 std::vector<Candidate> leaner(Candidate candidate) {
   candidate.settings.mmap = false;
   Candidate leanest = candidate;
-  leanest.settings.kv_type = "q8_0";
+  leanest.settings.kv_type = KvType::q8_0;
   leanest.settings.ubatch = 64;
   return {candidate, leanest};
 }
 
 } // namespace
 
+int build_rank(const std::string& name) {
+  const Build& build = find_build(name);
+  int rank = build.kleidiai ? 3 : 0;
+  for (const Build* step = &build; !step->base.empty(); step = &find_build(step->base)) {
+    rank -= 2;
+  }
+  return rank;
+}
+
 Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim) {
   Survey survey;
   const auto look_at = [&](const Candidate& candidate) {
-    lab.run_block({candidate}, [&](auto&) { return lab.short_probe(Part::turn); }, "search");
+    lab.run_block({candidate}, [&](auto&) { return lab.short_probe(Part::turn); }, Phase::search);
     survey.tried.push_back(candidate);
-    return !judge.fits(candidate) || lab.trial(candidate).status.starts_with("does not fit: free memory");
+    return judge.lacks_memory(candidate);
   };
   lab.cool_down(aim.budget / 10);
-  for (const Candidate& candidate : plan(lab, judge, aim)) {
-    if (lab.used() > aim.budget * k_share_of_budget && !by_merit(survey.tried, judge).empty()) {
+  for (Candidate candidate : plan(lab, judge, aim)) {
+    // The user's own file is wanted in every table, however short the time.
+    const bool is_owed = lab.subjects().at(candidate.model).file.method == "given" &&
+                         std::ranges::count(survey.tried, candidate.model, &Candidate::model) == 0;
+    if (!is_owed && lab.used() > aim.budget * k_share_of_budget && !by_merit(survey.tried, judge).empty()) {
       ++survey.skipped;
       continue;
     }
     bool too_large = look_at(candidate);
+    if (const auto& samples = lab.trial(candidate).samples;
+        !samples.empty() && samples.back().discarded == Flaw::misplaced) {
+      candidate.settings.cpus = candidate.settings.batch_cpus = {};
+      too_large = look_at(candidate);
+    }
     for (const Candidate& lean : leaner(candidate)) {
-      if ((too_large || aim.goal == "memory") && judge.may_qualify(lean)) {
+      if ((too_large || aim.goal == Goal::memory) && judge.may_qualify(lean)) {
         too_large = look_at(lean);
       }
     }

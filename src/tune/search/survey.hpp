@@ -13,7 +13,10 @@ struct Survey {
 // settings for those that need too much memory.
 Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim);
 
-// Those that may qualify, best first. On an emulated device this order is the rule that picks.
+// Those that may qualify, best first.
 std::vector<Candidate> by_merit(std::vector<Candidate> candidates, const Judge& judge);
+
+// Lower is likelier to be fast: the widest instruction set first, and KleidiAI just after its base.
+int build_rank(const std::string& name);
 
 } // namespace armdyno
