@@ -1,6 +1,8 @@
 """A model keeps its type, and F16 is written only where it works."""
 
+import math
 import os
+import struct
 
 import pytest
 
@@ -67,6 +69,13 @@ def test_weights_beyond_f16_are_refused_only_as_f16(tmp_path):
     model = scaled_model(tmp_path / "m", 1e7)
     assert "too large for F16" in refusal_as_f16(model, tmp_path)
     convert(model, tmp_path / "bf16.gguf")
+
+
+def test_a_model_whose_predictions_are_not_finite_is_refused_before_any_work(tmp_path):
+    gguf = convert(write_tiny_model(tmp_path / "m"), tmp_path / "broken.gguf")
+    gguf.write_bytes(gguf.read_bytes()[:-4] + struct.pack("<f", math.nan))  # in the last norm
+    message = armdyno("quantize", gguf, "--type", "Q4_0", "-o", tmp_path / "q.gguf", expect=2).err
+    assert f"{gguf} predicts NaN or infinity in llama.cpp, in BF16" in message
 
 
 def test_granite_converts_to_bf16_and_answers_in_llama_cpp_but_is_refused_as_f16(tmp_path):

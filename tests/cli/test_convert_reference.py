@@ -34,7 +34,7 @@ CASES = {family: (family, {}) for family in FAMILIES} | {
             "num_key_value_heads": 1,
         },
     ),
-    "lfm2-adjusted-width": ("lfm2", {"block_ff_dim": 700, "block_auto_adjust_ff_dim": True, "block_multiple_of": 256}),
+    "lfm2-adjusted-width": ("lfm2", {"block_ff_dim": 700, "block_auto_adjust_ff_dim": True}),
     "bf16-as-f16": ("qwen3", {}),
     "f16-as-bf16": ("llama", {"dtype": "F16"}),
     "f32-as-bf16": ("granite4", {"dtype": "F32"}),
@@ -47,14 +47,17 @@ CASES = {family: (family, {}) for family in FAMILIES} | {
 ASKED_TYPES = {"bf16-as-f16": "f16", "f16-as-bf16": "bf16", "f32-as-bf16": "bf16"}
 # Left to choose, that converter rounds an F32 checkpoint to F16.
 REFERENCE_TYPES = ASKED_TYPES | {"f32-with-biases": "f32"}
-REAL = {"smollm2": SMOLLM2_135M, "granite-350m": GRANITE_350M}
 SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 1.1}
 # Guesses from the folder's name and the model card.
 DESCRIPTIVE = {f"general.{key}" for key in ["name", "basename", "finetune", "size_label", "version"]}
-# A dense Granite has no use for what that converter writes about Mamba layers and experts.
-UNUSED = ("granite.ssm.", "granite.expert_")
+# That converter writes these, but llama.cpp has no use for them in a dense Granite or a SmolLM3.
+UNUSED = ("granite.ssm.", "granite.expert_", "smollm3.attention.rope_pattern")
 # It leaves these to llama.cpp's defaults where it can.
 OURS_ALONE = re.compile(r"tokenizer\.ggml\..*|(granite|lfm2)\.attention\.(key|value)_length")
+
+
+def run_reference(*jobs):
+    run([sys.executable, "-m", "support.reference_converter", *jobs], cwd=ROOT / "tests")
 
 
 @pytest.fixture(scope="module")
@@ -65,18 +68,11 @@ def converted(tmp_path_factory):
     for name, (family, options) in CASES.items():
         write_json(write_tiny_model(root / name, family, **options) / "generation_config.json", SAMPLING)
         jobs.append(f"{root / name}={FAMILIES[family].tokenizer}={REFERENCE_TYPES.get(name, 'auto')}")
-    for name, model in REAL.items():
-        files = ["*.json", "*.txt", "*.jinja", "model.safetensors"]
-        (root / name).symlink_to(snapshot_download(model, allow_patterns=files))
-        jobs.append(f"{root / name}==auto")
-    run([sys.executable, "-m", "support.reference_converter", *jobs], cwd=ROOT / "tests")
+    run_reference(*jobs)
     return root
 
 
-@pytest.mark.parametrize("name", [*CASES, *REAL])
-def test_tensors_metadata_and_tokens_match_llama_cpps_converter(converted, name, tmp_path):
-    ours_path = convert(converted / name, tmp_path / "ours.gguf", precision=ASKED_TYPES.get(name))
-    theirs_path = converted / f"{name}.gguf"
+def check_against_reference(ours_path, theirs_path):
     ours, theirs = read_gguf(ours_path), read_gguf(theirs_path)
     assert ours.tensors == theirs.tensors
     if isinstance(heads := theirs.metadata.get("granite.attention.head_count_kv"), list):
@@ -87,7 +83,23 @@ def test_tensors_metadata_and_tokens_match_llama_cpps_converter(converted, name,
     assert llama_tokens(ours_path, TEXT) == llama_tokens(theirs_path, TEXT)
 
 
-@pytest.mark.parametrize("name", ["llama", "llama3", "qwen2", "granite4", "lfm2", "smollm2"])
+@pytest.mark.parametrize("name", CASES)
+def test_tensors_metadata_and_tokens_match_llama_cpps_converter(converted, name, tmp_path):
+    ours = convert(converted / name, tmp_path / "ours.gguf", precision=ASKED_TYPES.get(name))
+    check_against_reference(ours, converted / f"{name}.gguf")
+
+
+@pytest.mark.parametrize("model", [SMOLLM2_135M, GRANITE_350M])
+def test_a_real_model_matches_llama_cpps_converter_and_hugging_faces_tokens(model, tmp_path):
+    folder = tmp_path / "model"
+    folder.symlink_to(snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.jinja", "model.safetensors"]))
+    run_reference(f"{folder}==auto")
+    ours = convert(folder, tmp_path / "ours.gguf")
+    check_against_reference(ours, tmp_path / "model.gguf")
+    assert llama_tokens(ours, TEXT) == Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
+
+
+@pytest.mark.parametrize("name", ["llama", "llama3", "qwen2", "granite4", "lfm2"])
 def test_byte_level_tokens_match_hugging_faces(converted, name, tmp_path):
     expected = Tokenizer.from_file(str(converted / name / "tokenizer.json")).encode(TEXT).ids
     assert llama_tokens(convert(converted / name, tmp_path / "ours.gguf"), TEXT) == expected
@@ -112,6 +124,11 @@ def test_a_sliding_pattern_of_its_own_reaches_llama_cpp(tmp_path):
     gguf = convert(model, tmp_path / "m.gguf")
     assert read_gguf(gguf).metadata["gemma3.attention.sliding_window_pattern"] == 2
     run([PEERS / "llama-bench", "-m", gguf, "-t", 1, "-p", 4, "-n", 0, "-r", 1])
+
+
+def test_a_granite_without_positions_is_not_given_any(tmp_path):
+    model = write_tiny_model(tmp_path / "m", "granite4", position_embedding_type="nope")
+    assert read_gguf(convert(model, tmp_path / "m.gguf")).metadata["granite.rope.scaling.finetuned"] is False
 
 
 def model_for_vocabulary(folder, size):

@@ -50,9 +50,17 @@ _GRANITE4 = {
     "num_local_experts": 0,
     "num_experts_per_tok": 0,
     "position_embedding_type": "rope",
-    "mamba_n_heads": 8,
+    # llama.cpp's converter needs these even without Mamba layers.
+    **{"mamba_n_heads": 8, "mamba_n_groups": 1, "mamba_expand": 2, "mamba_d_conv": 4, "mamba_d_state": 16},
 }
-_LFM2 = {"norm_eps": 1e-6, "conv_L_cache": 3, "block_auto_adjust_ff_dim": False, "rope_theta": 1e6}
+_LFM2 = {
+    "norm_eps": 1e-6,
+    "conv_L_cache": 3,
+    "block_auto_adjust_ff_dim": False,
+    "block_ffn_dim_multiplier": 1.0,
+    "block_multiple_of": 256,
+    "rope_theta": 1e6,
+}
 FAMILIES = {
     "llama": Family("LlamaForCausalLM", "llama", "smollm"),
     "llama3": Family("LlamaForCausalLM", "llama", "llama-bpe", {"rope_theta": 5e5, "rope_scaling": _LLAMA3_ROPE}),

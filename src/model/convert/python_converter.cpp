@@ -62,7 +62,7 @@ std::string how_to_get_packages(const fs::path& script) {
 
 // It lists the classes that it converts in this file. Other layouts are given the benefit of the doubt.
 bool may_know(const fs::path& script, const std::string& model_class) {
-  const fs::path list = fs::canonical(script).parent_path() / "conversion" / "__init__.py";
+  const fs::path list = script.parent_path() / "conversion" / "__init__.py";
   return !fs::exists(list) || contains(read_file(list), '"' + model_class + '"');
 }
 
@@ -81,6 +81,7 @@ PythonConverter::PythonConverter(const std::string& model_class, const std::stri
                          ? "Unset ARMDYNO_CONVERTER to use the one that comes with armdyno."
                          : "Set ARMDYNO_CONVERTER to llama.cpp's convert_hf_to_gguf.py.");
   }
+  m_script = fs::canonical(m_script); // its modules are beside the file, not beside a link to it
   if (!may_know(m_script, model_class)) {
     throw InputError(fmt::format("{}, which does not know {} either", need, model_class),
                      "Choose a model that llama.cpp supports, or set ARMDYNO_CONVERTER to a newer converter.");
