@@ -6,7 +6,7 @@ import time
 import urllib.request
 from pathlib import Path
 
-from harness import MODELS, for_each_model, medians_in_turn, print_table
+from harness import MODELS, for_each_model, medians_in_turn, model_name, print_table
 from peers import llama_quantize, llama_server
 from support.chat import local_run, serving
 from support.project import armdyno
@@ -35,12 +35,12 @@ def by_hand_s(saved: Path) -> float:
 
 
 def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
-    armdyno("convert", MODELS[size], "-o", folder / "f16.gguf")
-    saved = local_run(folder / "chat-run", llama_quantize(folder / "f16.gguf", folder, "Q4_0"), ctx=2048)
+    armdyno("convert", MODELS[size], "-o", folder / "original.gguf")
+    saved = local_run(folder / "chat-run", llama_quantize(folder / "original.gguf", folder, "Q4_0"), ctx=2048)
     first = ours_s(saved)
     ours, peer = medians_in_turn([lambda: ours_s(saved), lambda: by_hand_s(saved)], options.rounds)
     print_table(
-        f"SmolLM2-{size} as Q4_0: from the command to the first token",
+        f"{model_name(size)} as Q4_0: from the command to the first token",
         ["armdyno chat, the first time", "armdyno chat", "llama-server", "Time ratio"],
         [[f"{first:.2f} s", f"{ours:.2f} s", f"{peer:.2f} s", f"{ours / peer:.2f}"]],
     )

@@ -107,8 +107,9 @@ TEST_F(AnyDevice, OurSecretsAndSettingsStayHere) {
 }
 
 TEST_F(AnyDevice, ADetachedProgramKeepsCleanAway) {
-  const int pid = transport.start_detached({"sleep", "600"});
-  EXPECT_TRUE(eventually(fmt::format("grep -q sleep /proc/{}/comm", pid)));
+  const auto started = transport.work_dir() + "/" + k_awkward;
+  const int pid = transport.start_detached({"sh", "-c", R"(echo >"$0"; sleep 600)", started});
+  EXPECT_TRUE(eventually("[ -s " + shell_quote(started) + " ]"));
   EXPECT_THROW(clean_work_dir(device, Removal::remove), SystemError);
   EXPECT_EQ(transport.shell(fmt::format("kill -9 -{}", pid)).exit_code, 0);
 }
