@@ -1,7 +1,7 @@
 #include "doctor/diagnosis.hpp"
 
 #include "doctor/checks/app.hpp"
-#include "doctor/checks/judge_device.hpp"
+#include "doctor/checks/device.hpp"
 #include "doctor/checks/model.hpp"
 #include "doctor/checks/process.hpp"
 #include "doctor/checks/prompts.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "doctor/live/gap.hpp"
+#include "doctor/checks/gap.hpp"
 
 namespace armdyno::doctor {
 

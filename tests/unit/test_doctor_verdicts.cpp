@@ -1,8 +1,8 @@
 #include "doctor/checks/app.hpp"
-#include "doctor/checks/judge_device.hpp"
+#include "doctor/checks/device.hpp"
+#include "doctor/checks/gap.hpp"
 #include "doctor/checks/model.hpp"
 #include "doctor/checks/process.hpp"
-#include "doctor/live/gap.hpp"
 
 #include <gmock/gmock.h>
 
@@ -292,12 +292,12 @@ TEST(Gap, CountsEachOfTheAppsFaultsOnceAndNoneThatWeShare) {
 TEST(PinnedClocks, AGainMustClearTheNoiseAndOnlyTheGovernorCanRuleOut) {
   const auto before = unknown("frequency", "");
   const std::vector<ClockReading> free{{0.5}, {0.5}};
-  const auto gained = judge_pinned_clocks(before, "the performance governor", free, {{0.6}, {0.6}});
+  const auto gained = judge_pinned_clocks(before, Pin::governor, free, {{0.6}, {0.6}});
   EXPECT_EQ(gained.severity, Severity::minor);
   EXPECT_EQ(gained.cost.text, "1.20x in decode (measured here)");
-  EXPECT_EQ(judge_pinned_clocks(before, "the performance governor", free, {{0.4}, {0.9}}).outcome, Outcome::unknown);
-  EXPECT_EQ(judge_pinned_clocks(before, "the performance governor", free, free).outcome, Outcome::ruled_out);
-  EXPECT_EQ(judge_pinned_clocks(before, "fixed-performance mode", free, free).outcome, Outcome::unknown);
+  EXPECT_EQ(judge_pinned_clocks(before, Pin::governor, free, {{0.4}, {0.9}}).outcome, Outcome::unknown);
+  EXPECT_EQ(judge_pinned_clocks(before, Pin::governor, free, free).outcome, Outcome::ruled_out);
+  EXPECT_EQ(judge_pinned_clocks(before, Pin::fixed_performance_mode, free, free).outcome, Outcome::unknown);
 }
 
 } // namespace

@@ -1,6 +1,6 @@
 #include "doctor/checks/process.hpp"
 
-#include "doctor/checks/judge_device.hpp"
+#include "doctor/checks/device.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
 

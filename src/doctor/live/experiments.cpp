@@ -2,7 +2,7 @@
 
 #include "device/facts/kernel_text.hpp"
 #include "device/lease.hpp"
-#include "doctor/checks/judge_device.hpp"
+#include "doctor/checks/device.hpp"
 #include "doctor/live/sampler.hpp"
 #include "measure/bench.hpp"
 #include "model/gguf/info.hpp"
@@ -13,7 +13,7 @@ namespace armdyno::doctor {
 namespace {
 
 struct Pinning {
-  std::string how;
+  Pin pin;
   std::string apply;
   std::string undo;
 };
@@ -39,11 +39,11 @@ std::vector<Pinning> ways_to_pin(const Device& device) {
     undo += fmt::format("echo {} >{}; ", shell_quote(governor), file);
   }
   if (const auto root = undo.empty() ? std::nullopt : find_root(device)) {
-    ways.push_back({"the performance governor", *root + shell_quote(apply), *root + shell_quote(undo)});
+    ways.push_back({Pin::governor, *root + shell_quote(apply), *root + shell_quote(undo)});
   }
   if (device.facts.android) {
     const std::string mode = "cmd power set-fixed-performance-mode-enabled ";
-    ways.push_back({"fixed-performance mode", mode + "true", mode + "false"});
+    ways.push_back({Pin::fixed_performance_mode, mode + "true", mode + "false"});
   }
   return ways;
 }
@@ -68,12 +68,13 @@ Check pin_clocks(const Device& device, const std::optional<fs::path>& gguf, std:
     std::vector<ClockReading> free;
     std::vector<ClockReading> pinned;
     // Free, pinned, pinned, free, so that a device that warms up favours neither. Only real timings need all four.
-    const bool timed = gguf && !device.facts.emulated;
+    bool timed = gguf.has_value();
     const auto read_free = [&] {
       if (timed) {
         note("Measuring with the clocks free");
         const DeviceLease lease(device);
         free.push_back(take_reading(device, gguf, pid));
+        timed = free.back().decode_tok_s.has_value();
       }
     };
     read_free();
@@ -83,12 +84,12 @@ Check pin_clocks(const Device& device, const std::optional<fs::path>& gguf, std:
         continue;
       }
       while (pinned.size() < (timed ? 2 : 1)) {
-        note("Measuring with " + way.how);
+        note("Measuring with " + name_of(way.pin));
         pinned.push_back(take_reading(device, gguf, pid));
       }
     }
     read_free();
-    return judge_pinned_clocks(std::move(frequency), way.how, free, pinned);
+    return judge_pinned_clocks(std::move(frequency), way.pin, free, pinned);
   }
   frequency.evidence += "; the clocks could not be pinned, which takes a governor and root, or Android 11";
   return frequency;

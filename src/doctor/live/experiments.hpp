@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/device.hpp"
-#include "doctor/live/gap.hpp"
+#include "doctor/checks/gap.hpp"
 
 // Measurements of our own on the device. Each takes its lease, so whatever it changes is put back.
 namespace armdyno::doctor {

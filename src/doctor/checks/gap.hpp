@@ -37,8 +37,11 @@ struct ClockReading {
   std::optional<double> clock_share; // of the maximum, on the app's cores
 };
 
-// `before` is the frequency check from watching alone, and `how` names the way that clocks were pinned.
-Check judge_pinned_clocks(Check before, const std::string& how, const std::vector<ClockReading>& free,
+enum class Pin { governor, fixed_performance_mode };
+std::string name_of(Pin pin);
+
+// `before` is the frequency check from watching alone.
+Check judge_pinned_clocks(Check before, Pin pin, const std::vector<ClockReading>& free,
                           const std::vector<ClockReading>& pinned);
 
 } // namespace armdyno::doctor

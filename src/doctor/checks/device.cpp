@@ -1,4 +1,4 @@
-#include "doctor/checks/judge_device.hpp"
+#include "doctor/checks/device.hpp"
 
 #include "doctor/binary/machine_code.hpp"
 #include "util/text.hpp"

@@ -1,4 +1,4 @@
-#include "doctor/live/gap.hpp"
+#include "doctor/checks/gap.hpp"
 
 #include "util/json.hpp"
 #include "util/text.hpp"
@@ -97,8 +97,13 @@ std::string describe(const Gap& gap) {
   return text;
 }
 
-Check judge_pinned_clocks(Check before, const std::string& how, const std::vector<ClockReading>& free,
+std::string name_of(Pin pin) {
+  return pin == Pin::governor ? "the performance governor" : "fixed-performance mode";
+}
+
+Check judge_pinned_clocks(Check before, Pin pin, const std::vector<ClockReading>& free,
                           const std::vector<ClockReading>& pinned) {
+  const auto how = name_of(pin);
   const auto free_speeds = figures(free, &ClockReading::decode_tok_s);
   const auto pinned_speeds = figures(pinned, &ClockReading::decode_tok_s);
   if (free_speeds.empty() || pinned_speeds.empty()) {
@@ -116,7 +121,7 @@ Check judge_pinned_clocks(Check before, const std::string& how, const std::vecto
                  "An app cannot set the governor. It can ask for higher clocks with a PerformanceHintManager session.");
   }
   // Fixed-performance mode holds a clock below the maximum, so no gain from it clears nothing.
-  if (contains(how, "governor") && gain < k_tie) {
+  if (pin == Pin::governor && gain < k_tie) {
     return ruled_out("frequency", evidence + ", which is no gain");
   }
   before.evidence = evidence + ", which settles nothing";
