@@ -90,7 +90,7 @@ def write_safetensors(path: Path, weights: Weights, dtype: str = "BF16") -> None
 def read_bf16_safetensors(path: Path) -> Weights:
     return {
         name: (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4").reshape(tensor["shape"])
-        for name, tensor in safetensors.deserialize(path.read_bytes())
+        for name, tensor in safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
     }
 
 
