@@ -47,7 +47,7 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        armdyno("convert", SMOLLM2_135M, "-o", folder / "f16.gguf")
+        armdyno("convert", SMOLLM2_135M, "--type", "F16", "-o", folder / "f16.gguf")
         q4, q8 = (llama_quantize(folder / "f16.gguf", folder, kind) for kind in ("Q4_0", "Q8_0"))
         rows = [agreement(q4, rounds), agreement(q8, rounds)]
 

@@ -127,7 +127,7 @@ def main() -> None:
         ours = picked_setup(saved / "model.gguf", pick, folder)
         rows = server_rows(saved, pick, ours.tools)
 
-        armdyno("convert", SMOLLM2_135M, "-o", folder / "f16.gguf")
+        armdyno("convert", SMOLLM2_135M, "--type", "F16", "-o", folder / "f16.gguf")
         files = {results["recommendation"]["model"]: saved / "model.gguf"}
         for file in results["files"]:
             if file["method"] == "stock" and file["quality"]["kl"] <= results["max_kl"]:

@@ -5,7 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from harness import MODELS, for_each_model, outcome, print_table, time_command
+from harness import MODELS, for_each_model, model_name, outcome, print_table, time_command
 from support.project import ARMDYNO
 
 SMALL_COMMANDS = ["--version", "devices", "clean --device local"]
@@ -28,8 +28,8 @@ def compare(size: str, _options: argparse.Namespace, folder: Path) -> None:
         f"{repeat.wall_s:.2f} s ({outcome(repeat.wall_s < 2)})",
     ]
     header = ["Pick", "Prefill / decode tok/s", "Prefill against plain (2x)", "Time", "Repeat (2 s)"]
-    print_table(f"SmolLM2-{size}: tune --quick", header, [row])
-    print_table(f"SmolLM2-{size}: small commands after that run", SMALL_COMMANDS, [small])
+    print_table(f"{model_name(size)}: tune --quick", header, [row])
+    print_table(f"{model_name(size)}: small commands after that run", SMALL_COMMANDS, [small])
 
 
 def main() -> None:

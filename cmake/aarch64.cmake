@@ -1,8 +1,9 @@
 # Static aarch64 executables, which run under `adb shell`.
-if(DEFINED ENV{ANDROID_NDK_HOME})
+# The NDK is untested, so it is asked for by our own name: most Android developers have ANDROID_NDK_HOME set.
+if(DEFINED ENV{ARMDYNO_NDK})
   set(ANDROID_ABI arm64-v8a)
   set(ANDROID_PLATFORM android-28)
-  include("$ENV{ANDROID_NDK_HOME}/build/cmake/android.toolchain.cmake")
+  include("$ENV{ARMDYNO_NDK}/build/cmake/android.toolchain.cmake")
   return()
 endif()
 set(CMAKE_SYSTEM_NAME Linux)

@@ -29,6 +29,7 @@ function(add_static_program build program)
                                              RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/builds/${build}")
   # Kernels with 16 KB pages refuse segments aligned to less.
   target_link_options(${target} PRIVATE -static -s -pthread -Wl,--gc-sections -Wl,-z,max-page-size=65536)
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
   install(PROGRAMS $<TARGET_FILE:${target}> DESTINATION lib/armdyno/builds/${build})
 endfunction()
 

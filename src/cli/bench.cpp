@@ -134,7 +134,7 @@ std::string profile_table(const Profile& profile) {
   std::ranges::for_each(profile.rows, add);
   add({.operation = "one token", .time_us = profile.token_us});
   return fmt::format("\nDecode of {} on {}\n{}Cache misses per token: {}\n", profile.model, profile.build,
-                     terminal_table(rows, "lllrrr"),
+                     report::terminal_table(rows, "lllrrr"),
                      profile.cache_misses_per_token ? fmt::format("{:.0f}", *profile.cache_misses_per_token)
                                                     : "unknown, as this device offers no counters");
 }
@@ -148,7 +148,7 @@ void print_results(const DeviceFacts& facts, const Workload& workload, const Res
                 {"profiles", results.profiles}});
     return;
   }
-  print_text(fmt::format("{}, on {}\n\n{}{}", workload_text(workload), describe(facts), trials_table(results.trials),
+  print_text(fmt::format("{}, on {}\n\n{}{}", report::workload_text(workload), describe(facts), report::trials_table(results.trials),
                          results.comparisons.empty() ? "" : "\n"));
   for (const Json& comparison : results.comparisons) {
     print_text(fmt::format("{} against {}: {}\n", comparison["a"].get<std::string>(),

@@ -41,7 +41,7 @@ ExitCode check_run(const std::string& run, const std::optional<std::string>& dev
       outcome = fmt::format("prefill {}, decode {}", describe_change(*result.prefill), describe_change(*result.decode));
     }
     if (!json_wanted()) {
-      print_text(fmt::format("{}\n{} on {}: {}\n", trials_table({result.trial}),
+      print_text(fmt::format("{}\n{} on {}: {}\n", report::trials_table({result.trial}),
                              result.regressed ? "Regression" : "No regression", each.facts.name, outcome));
     }
   }

@@ -52,13 +52,13 @@ ExitCode run_report(const Options& options) {
   }
   const auto runs = load_runs(options.runs);
   const fs::path folder = options.out.value_or(runs.size() == 1 ? runs[0].folder.string() : "armdyno-report");
-  check_report_folder(folder);
+  report::check_report_folder(folder);
   OutputFolder output(folder);
-  write_reports(runs, output);
+  report::write_reports(runs, output);
   if (json_wanted()) {
     print_json(document(runs, folder));
   } else {
-    print_text(runs.size() == 1 ? terminal_summary(runs[0]) : terminal_overview(runs));
+    print_text(runs.size() == 1 ? report::terminal_summary(runs[0]) : report::terminal_overview(runs));
     print_text(
         fmt::format("\nWrote {} and {}\n", (folder / k_page_name).string(), (folder / k_markdown_name).string()));
   }

@@ -72,17 +72,17 @@ ExitCode run(const Arguments& arguments) {
   for (const SourceModel& model : models) {
     OutputFolder folder(arguments.out && models.size() == 1 ? out : out / folder_name(model.name, names));
     const SavedRun& saved = runs.emplace_back(tune(plans[runs.size()], model, devices, options, folder));
-    write_reports({saved}, folder);
+    report::write_reports({saved}, folder);
     if (saved.run.recommendation) {
       write_ship_folder(saved, folder);
     }
     if (!json_wanted()) {
-      print_text((runs.size() > 1 ? "\n" : "") + terminal_summary(saved));
+      print_text((runs.size() > 1 ? "\n" : "") + report::terminal_summary(saved));
     }
   }
   if (runs.size() > 1) {
     OutputFolder joint(out / folder_name("all-models", names));
-    write_reports(runs, joint);
+    report::write_reports(runs, joint);
   }
   if (json_wanted()) {
     Json all = Json::array();

@@ -5,13 +5,13 @@
 #include "util/file.hpp"
 #include "util/text.hpp"
 
-namespace armdyno {
+namespace armdyno::report {
 
 void check_report_folder(const fs::path& folder) {
   constexpr size_t signed_within = 100;
   for (const fs::path& path : {folder / k_page_name, folder / k_markdown_name}) {
     if (fs::exists(path) && !(fs::is_regular_file(path) && fs::is_empty(path)) &&
-        !contains(MappedFile(path).bytes().substr(0, signed_within), report::k_signature)) {
+        !contains(MappedFile(path).bytes().substr(0, signed_within), k_signature)) {
       throw InputError(fmt::format("{} is not a report of armdyno's, and would be overwritten", path.string()),
                        "Move it away, or choose another folder with --out.");
     }
@@ -19,9 +19,9 @@ void check_report_folder(const fs::path& folder) {
 }
 
 void write_reports(const std::vector<SavedRun>& runs, OutputFolder& folder) {
-  const auto view = report::view_report(runs, folder.path());
-  folder.write(k_markdown_name, report::to_markdown(view));
-  folder.write(k_page_name, report::to_html(view));
+  const auto view = view_report(runs, folder.path());
+  folder.write(k_markdown_name, to_markdown(view));
+  folder.write(k_page_name, to_html(view));
 }
 
-} // namespace armdyno
+} // namespace armdyno::report

@@ -3,7 +3,7 @@
 #include "results/output_folder.hpp"
 #include "results/run.hpp"
 
-namespace armdyno {
+namespace armdyno::report {
 
 // What `tune` prints at its end.
 std::string terminal_summary(const SavedRun& saved);
@@ -27,4 +27,4 @@ void check_report_folder(const std::filesystem::path& folder);
 // Writes report.md and index.html for these runs into `folder`.
 void write_reports(const std::vector<SavedRun>& runs, OutputFolder& folder);
 
-} // namespace armdyno
+} // namespace armdyno::report

@@ -54,7 +54,7 @@ std::string wait_sentences(const Trial& trial) {
   std::vector<std::string> sentences;
   if (trial.request_ms) {
     sentences.push_back(
-        fmt::format("A request is answered in {}, and starts to be after {}; the slowest tenth take {} and {}.",
+        fmt::format("A whole answer takes {}, and its first token {}; for the slowest tenth, {} and {}.",
                     time(trial.request_ms), time(trial.first_token_ms), time(trial.slow_request_ms),
                     time(trial.slow_first_token_ms)));
   }

@@ -7,10 +7,9 @@
 
 #include <algorithm>
 
-namespace armdyno {
+namespace armdyno::report {
 namespace {
 
-using namespace report;
 using Rows = std::vector<std::vector<std::string>>;
 
 constexpr size_t k_line_width = 100;
@@ -166,4 +165,4 @@ std::string trials_table(const std::vector<Trial>& trials) {
   return table_text(bench_table(trials));
 }
 
-} // namespace armdyno
+} // namespace armdyno::report

@@ -65,6 +65,20 @@ void check_references(const Run& run) {
   }
 }
 
+// Readers then need no other check that an emulator's timings are never shown as speeds.
+void drop_emulated_timings(Run& run) {
+  for (Trial& trial : run.trials) {
+    if (run.device(trial.device).facts.emulated) {
+      for (auto* figure : {&trial.prefill_tok_s, &trial.decode_tok_s, &trial.turn_s, &trial.first_token_ms, &trial.load_ms, &trial.bandwidth_share, &trial.compute_share}) {
+        figure->reset();
+      }
+      for (Sample& sample : trial.samples) {
+        sample.prefill_tok_s = sample.decode_tok_s = std::nullopt;
+      }
+    }
+  }
+}
+
 // The first release saved no misses, and held a file to its mean KL alone.
 void add_unsaved_misses(Run& run, const Json& saved_trials) {
   for (size_t index = 0; index < run.trials.size(); ++index) {
@@ -130,6 +144,7 @@ SavedRun load_run(const fs::path& path) {
   try {
     SavedRun saved{file.has_parent_path() ? file.parent_path() : ".", json.get<Run>()};
     check_references(saved.run);
+    drop_emulated_timings(saved.run);
     add_unsaved_misses(saved.run, json["trials"]);
     return saved;
   } catch (const std::exception& error) {

@@ -39,10 +39,31 @@ RecipeGoal recipe_goal(const Aim& aim, const Workload& workload) {
           aim.part() == Part::prefill ? 0.0 : workload.generate_tokens};
 }
 
+// KL is a mean over tokens, and a tool call can turn on one. So a file that loses calls is made again with less loss.
+BudgetedFile make_our_file(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
+                           const Workload& workload, const std::optional<Script>& script) {
+  constexpr int most_repairs = 2;
+  constexpr double tightening = 0.6;
+  const auto times = times_across(devices, candidate_kernels(model));
+  const auto make = [&](double max_kl) {
+    return quantize_within_budget(model, max_kl, times, recipe_goal(options.aim, workload), options.prompts);
+  };
+  BudgetedFile ours = make(options.aim.limits.max_kl);
+  for (int repair = 0; repair < most_repairs && script && ours.file.path != model.gguf; ++repair) {
+    const Agreement agreement = check_answers(*script, ours.file.path, "armdyno").agreement;
+    if (Budget().check({.agreement = agreement}).empty()) {
+      break;
+    }
+    note(fmt::format("That file loses {} of the original's {} tool calls.", agreement.lost_tool_calls, agreement.tool_calls));
+    ours = make(tightening * ours.quality.kl);
+  }
+  return ours;
+}
+
 } // namespace
 
 Subjects make_candidate_files(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
-                              const Workload& workload) {
+                              const Workload& workload, const std::optional<Script>& script) {
   Subjects files;
   const auto add = [&](const std::string& name, const std::string& method, const fs::path& path) {
     add_subject(files, name, method, path).file.sha256 = file_sha256(path);
@@ -60,9 +81,7 @@ Subjects make_candidate_files(const SourceModel& model, const std::vector<Device
     add("your " + (rival.type.empty() ? "file" : rival.type), "given", rival.gguf);
   }
   if (!options.aim.quick) {
-    const auto times = times_across(devices, candidate_kernels(model));
-    const auto ours = quantize_within_budget(model, options.aim.limits.max_kl, times,
-                                             recipe_goal(options.aim, workload), options.prompts);
+    const BudgetedFile ours = make_our_file(model, devices, options, workload, script);
     if (ours.file.path != model.gguf) {
       add("armdyno", ours.file.method, ours.file.path);
     }

@@ -11,7 +11,7 @@ namespace armdyno {
 // The original, the stock files, the user's and, unless the run is quick, our own for these devices. A model that
 // came quantized is its only file.
 Subjects make_candidate_files(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
-                              const Workload& workload);
+                              const Workload& workload, const std::optional<Script>& script);
 
 struct Contenders {
   Subjects subjects;

@@ -63,7 +63,7 @@ SavedRun tune(Run planned, const SourceModel& model, const std::vector<Device>& 
     script = write_script(model.gguf, options.prompts, planned.ctx);
     planned.workload = complete_workload(planned.workload, *script);
   }
-  const Subjects candidates = make_candidate_files(model, devices, options, planned.workload);
+  const Subjects candidates = make_candidate_files(model, devices, options, planned.workload, script);
   if (place.restore_model(candidates)) {
     return *earlier;
   }

@@ -66,7 +66,7 @@ def test_the_users_file_is_in_every_table(tuned):
 def test_the_summary_opens_with_the_wait_and_says_that_the_run_holds_the_users_text(tuned):
     folder, result, _ = tuned
     assert "10 requests" in result.err
-    assert result.out.index("A request is answered in") < result.out.index("Ship")
+    assert result.out.index("A whole answer takes") < result.out.index("Ship")
     assert "text from your requests" in result.out
     assert "<b>birds" not in (folder / "index.html").read_text()
 
