@@ -10,6 +10,7 @@
 #include "report/report.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
+#include "util/text.hpp"
 #include "util/units.hpp"
 #include "workload/prompts.hpp"
 
@@ -38,7 +39,9 @@ std::vector<std::string> describe_files(const std::vector<std::string>& files, S
   std::vector<std::string> names;
   for (const std::string& file : files) {
     if (!fs::is_regular_file(file)) {
-      throw InputError(file + " is not a GGUF file", "Check the path. `armdyno convert` makes a GGUF of a model.");
+      // A URL may hold a password.
+      throw InputError((contains(file, "://") ? "a URL" : file) + " is not a GGUF file",
+                       "Check the path. `armdyno convert` makes a GGUF of a model.");
     }
     names.push_back(add_subject(subjects, file, "given", prepare_model(file).gguf).file.name);
   }
@@ -148,8 +151,8 @@ void print_results(const DeviceFacts& facts, const Workload& workload, const Res
                 {"profiles", results.profiles}});
     return;
   }
-  print_text(fmt::format("{}, on {}\n\n{}{}", report::workload_text(workload), describe(facts), report::trials_table(results.trials),
-                         results.comparisons.empty() ? "" : "\n"));
+  print_text(fmt::format("{}, on {}\n\n{}{}", report::workload_text(workload), describe(facts),
+                         report::trials_table(results.trials), results.comparisons.empty() ? "" : "\n"));
   for (const Json& comparison : results.comparisons) {
     print_text(fmt::format("{} against {}: {}\n", comparison["a"].get<std::string>(),
                            comparison["b"].get<std::string>(), describe_change(comparison)));

@@ -53,10 +53,9 @@ std::string wait_sentences(const Trial& trial) {
   const auto time = [](std::optional<double> milliseconds) { return milliseconds_cell(milliseconds).text; };
   std::vector<std::string> sentences;
   if (trial.request_ms) {
-    sentences.push_back(
-        fmt::format("A whole answer takes {}, and its first token {}; for the slowest tenth, {} and {}.",
-                    time(trial.request_ms), time(trial.first_token_ms), time(trial.slow_request_ms),
-                    time(trial.slow_first_token_ms)));
+    sentences.push_back(fmt::format(
+        "A whole answer takes {}, and its first token {}; for the slowest tenth, {} and {}.", time(trial.request_ms),
+        time(trial.first_token_ms), time(trial.slow_request_ms), time(trial.slow_first_token_ms)));
   }
   if (trial.cold_first_token_ms) {
     sentences.push_back(fmt::format("With nothing saved, the first request waits {} for its first token.",

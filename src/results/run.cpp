@@ -69,7 +69,8 @@ void check_references(const Run& run) {
 void drop_emulated_timings(Run& run) {
   for (Trial& trial : run.trials) {
     if (run.device(trial.device).facts.emulated) {
-      for (auto* figure : {&trial.prefill_tok_s, &trial.decode_tok_s, &trial.turn_s, &trial.first_token_ms, &trial.load_ms, &trial.bandwidth_share, &trial.compute_share}) {
+      for (auto* figure : {&trial.prefill_tok_s, &trial.decode_tok_s, &trial.turn_s, &trial.first_token_ms,
+                           &trial.load_ms, &trial.bandwidth_share, &trial.compute_share}) {
         figure->reset();
       }
       for (Sample& sample : trial.samples) {

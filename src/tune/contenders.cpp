@@ -54,7 +54,8 @@ BudgetedFile make_our_file(const SourceModel& model, const std::vector<Device>& 
     if (Budget().check({.agreement = agreement}).empty()) {
       break;
     }
-    note(fmt::format("That file loses {} of the original's {} tool calls.", agreement.lost_tool_calls, agreement.tool_calls));
+    note(fmt::format("That file loses {} of the original's {} tool calls.", agreement.lost_tool_calls,
+                     agreement.tool_calls));
     ours = make(tightening * ours.quality.kl);
   }
   return ours;

@@ -20,7 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) { // NOL
   const auto view = report::view_report(runs, folder.path());
   report::to_html(view);
   report::to_markdown(view);
-  terminal_summary(runs[0]);
+  report::terminal_summary(runs[0]);
   trials_table(runs[0].run.trials);
   return 0;
 }
