@@ -47,15 +47,6 @@ Quality original_quality(const Reference& reference);
 Quality score_file(const Reference& reference, const std::filesystem::path& gguf, ScoreOptions options = {},
                    ggml_type kv_type = GGML_TYPE_F16);
 
-// For callers that know only a share.
-constexpr int k_score_context = k_shallow_tokens;
-inline Quality score_with(const Reference& reference, const Scorer& scorer, double share) {
-  return score_with(reference, scorer, {share, Depth::shallow});
-}
-inline Quality score_file(const Reference& reference, const std::filesystem::path& gguf, double share) {
-  return score_file(reference, gguf, {share, Depth::shallow});
-}
-
 // A few greedy answers from both models. Cached.
 std::vector<Answer> compare_answers(const SourceModel& model, const std::filesystem::path& gguf);
 

@@ -240,8 +240,4 @@ std::shared_ptr<const Reference> held_out_reference(const SourceModel& model,
   return std::make_shared<Reference>(std::move(reference));
 }
 
-std::string held_out_text_key() {
-  return std::string(assets::k_quality_sources);
-}
-
 } // namespace armdyno

@@ -31,9 +31,6 @@ struct Reference {
   std::vector<ReferencePassage> passages;
 };
 
-// Changes whenever the built-in text does.
-std::string held_out_text_key();
-
 llama_context_params scoring_context_params(int tokens = k_shallow_tokens, ggml_type kv_type = GGML_TYPE_F16);
 
 // Records what the model predicts for tokens[first_scored] onwards. Throws NotFinite.

@@ -2,12 +2,10 @@
 
 #include "util/error.hpp"
 #include "util/file.hpp"
-#include "util/parallel.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 #include "workload/read/plain_text.hpp"
 #include "workload/read/table.hpp"
-#include "workload/render.hpp"
 
 #include <algorithm>
 #include <unordered_set>
@@ -128,15 +126,6 @@ SplitPrompts split_prompts(const std::vector<Request>& prompts) {
     (judges && split.scored.size() < wanted ? split.scored : split.calibration).push_back(*distinct[index]);
   }
   return split;
-}
-
-std::vector<int> prompt_lengths(const fs::path& gguf, const std::vector<Request>& prompts) {
-  const auto model = load_vocabulary(gguf);
-  const ChatTemplate chat(*model);
-  std::vector<int> lengths(prompts.size());
-  parallel_for(prompts.size(),
-               [&](size_t index) { lengths[index] = static_cast<int>(chat.tokens(prompts[index]).size()); });
-  return lengths;
 }
 
 } // namespace armdyno

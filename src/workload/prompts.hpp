@@ -25,7 +25,4 @@ struct SplitPrompts {
 // at a time, so that they reuse each other's prompts as they did in the app.
 SplitPrompts split_prompts(const std::vector<Request>& prompts);
 
-// Each prompt's length in this model's tokens, chat template included.
-std::vector<int> prompt_lengths(const std::filesystem::path& gguf, const std::vector<Request>& prompts);
-
 } // namespace armdyno

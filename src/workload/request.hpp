@@ -17,11 +17,6 @@ struct Request {
   int line = 0; // in its file; in a JSON document, its place in the list
 
   auto operator<=>(const Request&) const = default;
-
-  // For calibration's cache key, until that takes the body.
-  const std::string& size() const { return body; }
-  static const ToolCall* begin() { return nullptr; }
-  static const ToolCall* end() { return nullptr; }
 };
 ARMDYNO_DECLARE_JSON(Request);
 

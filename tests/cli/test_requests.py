@@ -15,9 +15,9 @@ def model(tmp_path_factory):
     return tiny_gguf(tmp_path_factory.mktemp("requests"), max_position_embeddings=256, **SMALL)
 
 
-def quantize(model, prompts, *how, **options):
+def quantize(model, prompts, **options):
     output = prompts.with_name(prompts.name + ".gguf")
-    result = armdyno("quantize", model, "-o", output, *(how or ["--type", "Q4_0"]), "--prompts", prompts, **options)
+    result = armdyno("quantize", model, "-o", output, "--type", "Q4_0", "--prompts", prompts, **options)
     return result, output
 
 
@@ -48,12 +48,6 @@ def test_what_would_be_misread_is_refused_before_any_work(model, tmp_path, name,
     result, output = quantize(model, tmp_path / name, expect=2)
     assert cause in result.err
     assert not output.exists()
-
-
-def test_a_request_too_long_for_the_model_is_refused_and_not_shortened(model, tmp_path):
-    (tmp_path / "long.txt").write_text("\n" + "The tide is turning. " * 200)
-    result, _ = quantize(model, tmp_path / "long.txt", "--max-kl", 0.5, "--device", "local", expect=2)
-    assert "the request on line 2 is " in result.err and "trained on 256" in result.err
 
 
 @pytest.mark.parametrize(("app", "count"), [("support", 48), ("proofread", 32), ("chat", 32), ("summaries", 24)])

@@ -83,7 +83,7 @@ protected:
       writer.write({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
     }
     writer.commit();
-    return {"random", gguf, gguf, sha256(read_file(gguf))};
+    return {.name = "random", .origin = gguf, .gguf = gguf, .key = sha256(read_file(gguf)), .type = "F32"};
   }
 
 private:

@@ -155,7 +155,7 @@ TEST_F(Scoring, StockRecipesAreTheTypesInStockFiles) {
     }
     EXPECT_EQ(stock_recipe(model, type), written) << type;
   }
-  EXPECT_EQ(stock_file(model, "F16"), model.gguf);
+  EXPECT_EQ(stock_file(model, "F32"), model.gguf);
   EXPECT_THROW(stock_file(model, "Q9"), InputError);
 }
 
