@@ -35,8 +35,9 @@ std::string about(const ChatTarget& target) {
 // The arguments come from the settings, which are typed, and not from the run's llama_args, through which an edited
 // run could pass any flag.
 std::vector<std::string> server_arguments(const ChatTarget& target) {
+  require_own_model(target.saved);
   auto arguments = llama_args(target.pick.settings);
-  arguments.insert(arguments.end(), {"-m", target.device.transport->stage(verified_model(target.saved))});
+  arguments.insert(arguments.end(), {"-m", target.device.transport->stage(target.saved.folder / k_model_name)});
   // A comma would split the name in two.
   arguments.insert(arguments.end(), {"--alias", replace_all(printable(target.saved.run.model), ",", " ")});
   return arguments;

@@ -1,7 +1,5 @@
 #include "chat/target.hpp"
 
-#include "cache/file_hash.hpp"
-#include "util/json.hpp"
 #include "util/paths.hpp"
 #include "util/text.hpp"
 
@@ -53,18 +51,8 @@ ChatTarget find_chat_target(SavedRun saved, const std::optional<std::string>& de
                                  shell_quote(device.facts.serial)));
   }
   DevicePick pick = *found;
-  SharedPrefix prefix(read_json_file(saved.folder / k_results_name).at("workload").value("shared_prefix", ""));
+  SharedPrefix prefix(saved.run.workload.shared_prefix);
   return {std::move(saved), std::move(pick), std::move(device), std::move(prefix)};
-}
-
-fs::path verified_model(const SavedRun& saved) {
-  auto path = saved.folder / k_model_name;
-  const bool exists = fs::exists(path);
-  if (!exists || file_sha256(path) != saved.run.file(recommendation_of(saved).model).sha256) {
-    throw InputError(path.string() + (exists ? " is not the file that the run measured" : " is missing"),
-                     "Copy the run's whole folder again, or repeat its `armdyno tune` command.");
-  }
-  return path;
 }
 
 } // namespace armdyno

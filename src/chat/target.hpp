@@ -18,7 +18,4 @@ struct ChatTarget {
 // remedy, if that is unclear, the device is away, or the run has no settings for it.
 ChatTarget find_chat_target(SavedRun saved, const std::optional<std::string>& device_name);
 
-// Throws InputError unless the run's model.gguf is the file that was measured.
-fs::path verified_model(const SavedRun& saved);
-
 } // namespace armdyno

@@ -24,9 +24,6 @@ private:
 
 std::string sha256(std::string_view bytes);
 
-// Moved to cache/file_hash.hpp.
-std::string file_sha256(const std::filesystem::path& path);
-
 // `bytes` bytes from the system's secure generator, as hex.
 std::string random_hex(size_t bytes);
 

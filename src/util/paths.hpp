@@ -12,9 +12,6 @@ std::optional<std::string> environment(const char* name);
 // XDG_CACHE_HOME, else ~/.cache.
 std::filesystem::path user_cache_dir();
 
-// Moved to cache/folder.hpp.
-std::filesystem::path cache_dir();
-
 // lib/armdyno beside the folder that holds this program: llama.cpp's libraries, and builds/<name>/.
 std::filesystem::path engine_dir();
 

@@ -76,6 +76,20 @@ def test_a_state_serves_only_its_own_model_settings_and_prefix(tmp_path, cache):
     assert not states(cache)
 
 
+def test_a_run_that_speculates_starts_warm_too(tmp_path):
+    def speculate(run):
+        run["recommendation"]["devices"][0]["settings"]["speculation"] = {
+            "kind": "ngram-simple",
+            "match": 3,
+            "draft": 7,
+        }
+
+    run = local_run(tmp_path / "run", tiny_gguf(tmp_path), ctx=512, workload=shared_prefix(SYSTEM), edit=speculate)
+    _, *first = launch(run)
+    said, *second = launch(run)
+    assert f"{first[0]} tokens, restored" in said and second == first
+
+
 def test_a_prefix_that_does_not_fit_is_explained(tmp_path):
     run = local_run(tmp_path / "run", tiny_gguf(tmp_path, num_hidden_layers=1), workload=shared_prefix(SYSTEM * 20))
     assert "context is full" in armdyno("chat", run, stdin="Hi", expect=2).err

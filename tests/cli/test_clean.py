@@ -1,10 +1,11 @@
 import fcntl
 import os
+import re
 
 import pytest
 
 from support.phone import virtual_phone, wait_until
-from support.project import armdyno
+from support.project import ROOT, armdyno
 from support.tiny_models import tiny_gguf
 
 KEY = "0123456789abcdef" * 2
@@ -54,10 +55,15 @@ def test_a_dry_run_only_shows(cache):
 
 
 def test_all_that_a_real_run_stores_is_cleaned(cache, tmp_path):
-    model = tiny_gguf(tmp_path, num_hidden_layers=1)
-    armdyno("quantize", model, "-o", tmp_path / "q.gguf", "--max-kl", 5, "--device", "local")
+    model = tiny_gguf(tmp_path, num_hidden_layers=1, max_position_embeddings=64)
+    armdyno("quantize", model, "-o", tmp_path / "q.gguf", "--type", "Q4_0")
     assert clean_here()["freed_bytes"] > (tmp_path / "q.gguf").stat().st_size
     assert list(cache.iterdir()) == []
+
+
+def test_nothing_else_makes_a_folder_in_the_cache():
+    writers = {path.name for path in (ROOT / "src").rglob("*.cpp") if re.search(r"\bcache_dir\(\) /", path.read_text())}
+    assert writers == {"folder.cpp", "local_transport.cpp"}
 
 
 def test_a_cache_that_was_never_made_holds_nothing(tmp_path):
