@@ -59,7 +59,7 @@ std::string folder_name(std::string name, std::set<std::string>& taken) {
 
 ExitCode run(const Arguments& arguments) {
   TuneOptions options = parse_options(arguments);
-  const auto devices = select_devices(arguments.devices);
+  const auto devices = with_builds_for(options.aim.runtime, select_devices(arguments.devices));
   // A mistyped last model should not show only after the first has been tuned.
   const auto models = prepare_models(arguments.models, options.inputs);
   std::vector<Run> plans;

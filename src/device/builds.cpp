@@ -45,6 +45,10 @@ std::vector<Build> define_builds() {
                       .features = definition.value("features", std::vector<std::string>()),
                       .base = definition.value("base", ""),
                       .cmake_options = cmake_options(definition)});
+    if (definition.value("as_llama_rn", false)) {
+      builds.back().flags = Flags::llama_rn;
+      builds.back().cmake_options.emplace_back("GGML_LLAMAFILE=OFF");
+    }
     if (definition.value("also_with_kleidiai", false)) {
       builds.push_back(with_kleidiai(builds.back()));
     }
@@ -67,6 +71,17 @@ const std::vector<Build>& all_builds() {
   return builds;
 }
 
+std::vector<std::string> runnable_builds(const DeviceFacts& facts, Flags flags) {
+  std::vector<std::string> names;
+  for (const auto& build : all_builds()) {
+    if (build.flags == flags && build.arch == facts.arch &&
+        std::ranges::all_of(build.features, [&](auto& each) { return facts.has(each); })) {
+      names.push_back(build.name);
+    }
+  }
+  return names;
+}
+
 const Build& find_build(std::string_view name) {
   std::vector<std::string> names;
   for (const auto& build : all_builds()) {
@@ -79,7 +94,7 @@ const Build& find_build(std::string_view name) {
 }
 
 const Build& usable_build(const DeviceFacts& facts, std::string_view name) {
-  if (std::ranges::count(facts.builds, name) == 0) {
+  if (std::ranges::count(facts.builds, name) + std::ranges::count(runnable_builds(facts, Flags::llama_rn), name) == 0) {
     throw InputError(fmt::format("{} cannot run a build named '{}'", facts.name, name),
                      facts.builds.empty() ? "It runs none of our builds: use a 64-bit device."
                                           : "Choose one of " + join(facts.builds, ", ") + ".");

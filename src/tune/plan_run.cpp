@@ -64,6 +64,15 @@ uint64_t memory_budget(const DeviceFacts& facts, uint64_t asked) {
 
 } // namespace
 
+std::vector<Device> with_builds_for(Runtime runtime, std::vector<Device> devices) {
+  for (Device& device : devices) {
+    if (auto own = runnable_builds(device.facts, Flags::llama_rn); runtime == Runtime::llama_rn && !own.empty()) {
+      device.facts.builds = std::move(own);
+    }
+  }
+  return devices;
+}
+
 Run plan_run(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options) {
   const Aim& aim = options.aim;
   const int ctx = context_for(model, options);

@@ -16,6 +16,9 @@ struct TuneOptions {
   std::vector<fs::path> inputs;     // every file that the command reads
 };
 
+// The devices, each listing the builds that are compiled as this runtime is, if it has any.
+std::vector<Device> with_builds_for(Runtime runtime, std::vector<Device> devices);
+
 // A run with its options, devices and key, and no results yet. It takes seconds, says what was read of the requests,
 // and throws InputError for a model, a context or requests that cannot work.
 Run plan_run(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options);

@@ -73,6 +73,15 @@ def test_several_phones_get_one_file_and_their_own_builds(tiny, tmp_path):
         assert (trial["device"], trial["model"]) == (pick["serial"], results["recommendation"]["model"])
 
 
+def test_llama_rn_is_measured_on_builds_with_its_flags(tiny_q4, tmp_path):
+    with virtual_phone("cortex-a710") as phone:
+        results = phone.armdyno("tune", tiny_q4, "--quick", "--runtime", "llama.rn", "--json", "--out", tmp_path).json
+        assert not phone.armdyno("bench", "--check", tmp_path, "--json").json["regressed"]
+    ran = {trial["build"] for trial in results["trials"] if trial["status"] == "ok"}
+    assert ran == {"arm64-rn-v8", "arm64-rn-dotprod", "arm64-rn-i8mm"}
+    assert results["recommendation"]["devices"][0]["build"] == "arm64-rn-i8mm"
+
+
 def test_a_full_phone_is_named(tiny, tmp_path):
     with virtual_phone("cortex-a53", storage="1m") as phone:
         assert "armdyno clean" in phone.armdyno("tune", tiny, "--quick", "--out", tmp_path, expect=3).err

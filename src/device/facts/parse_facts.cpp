@@ -133,11 +133,7 @@ DeviceFacts parse_facts(const DeviceFiles& survey) {
   if (const auto storage = parse_storage(file_text(survey, "/commands/storage"))) {
     facts.free_storage_bytes = storage->free_bytes;
   }
-  for (const auto& build : all_builds()) {
-    if (build.arch == facts.arch && std::ranges::all_of(build.features, [&](auto& need) { return facts.has(need); })) {
-      facts.builds.push_back(build.name);
-    }
-  }
+  facts.builds = runnable_builds(facts, Flags::usual);
   return facts;
 }
 
