@@ -1,4 +1,6 @@
 # Static aarch64 executables, which run under `adb shell`.
+set(ARMDYNO_FOR_PHONE ON)
+
 # The NDK is untested, so it is asked for by our own name: most Android developers have ANDROID_NDK_HOME set.
 if(DEFINED ENV{ARMDYNO_NDK})
   set(ANDROID_ABI arm64-v8a)

@@ -1,6 +1,7 @@
 """scripts/setup, against a stand-in for apt, and the package that scripts/package makes."""
 
 import os
+import platform
 import shlex
 import shutil
 import sys
@@ -43,6 +44,11 @@ def test_setup_does_nothing_when_all_is_there(setup):
     assert ["--no-index" in call for call in setup("test", build="dpkg\n", test="bash")] == [True]
 
 
+def test_setup_accepts_a_name_that_an_installed_package_provides(setup):
+    native_compiler = f"g++-{platform.machine().replace('_', '-')}-linux-gnu"
+    assert setup(build=f"awk\n{native_compiler}\n", test="") == []
+
+
 def test_setup_installs_only_what_its_level_misses(setup):
     lists = {"build": "dpkg\n# a comment\n\nabsent-library", "test": "absent-tool\n"}
     assert setup(**lists)[-1].endswith("install --yes --no-install-recommends absent-library")
@@ -65,8 +71,8 @@ def unpacked(deb, tmp_path_factory):
 @pytest.fixture(scope="module")
 def installed(unpacked, tmp_path_factory):
     """Runs the unpacked program with the checkout hidden, on an emulated CPU that has no AVX-512."""
-    if not QEMU.exists() or run(["unshare", "-Urm", "true"], expect=None).code != 0:
-        pytest.skip("needs QEMU and user namespaces")
+    if platform.machine() != "x86_64" or not QEMU.exists() or run(["unshare", "-Urm", "true"], expect=None).code != 0:
+        pytest.skip("needs x86-64, QEMU and user namespaces")
     home = tmp_path_factory.mktemp("home")
     shutil.copy(QEMU, home)
     # QEMU shows programs the real /proc/cpuinfo, and the builds are chosen by that.
