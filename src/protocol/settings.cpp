@@ -61,33 +61,44 @@ const std::vector<Knob>& knobs() {
        .field = &Settings::threads,
        .invalidates = Invalidates::threads,
        .part = Part::decode,
-       .flags = [](S s) { return Words{"-t", to_string(s.threads)}; }},
+       .flags = [](S s) { return Words{"-t", to_string(s.threads)}; },
+       .in_c = {"int", "params.n_threads = settings->threads;"},
+       .in_llama_rn = [](S s) { return Json{{"n_threads", s.threads}}; }},
       {.name = "batch_threads",
        .field = &Settings::batch_threads,
        .invalidates = Invalidates::threads,
        .part = Part::prefill,
        .not_in = {llama_rn},
-       .flags = [](S s) { return Words{"-tb", to_string(s.batch_threads)}; }},
+       .flags = [](S s) { return Words{"-tb", to_string(s.batch_threads)}; },
+       .in_c = {"int", "params.n_threads_batch = settings->batch_threads;"},
+       .title = "prefill threads"},
       {.name = "cpus",
        .field = &Settings::cpus,
        .invalidates = Invalidates::threads,
        .part = Part::decode,
        .not_in = {llama_rn},
        .flags = [](S s) { return when(!s.cpus.empty(), {"-C", cpu_mask(s.cpus)}); },
-       .phrase = [](S s) { return "decode on " + cores(s.cpus); }},
+       .phrase = [](S s) { return "decode on " + cores(s.cpus); },
+       .in_c = {"const char *"},
+       .title = "cores"},
       {.name = "batch_cpus",
        .field = &Settings::batch_cpus,
        .invalidates = Invalidates::threads,
        .part = Part::prefill,
        .not_in = {llama_rn},
        .flags = [](S s) { return when(!s.batch_cpus.empty(), {"-Cb", cpu_mask(s.batch_cpus)}); },
-       .phrase = [](S s) { return "prefill on " + cores(s.batch_cpus); }},
+       .phrase = [](S s) { return "prefill on " + cores(s.batch_cpus); },
+       .in_c = {"const char *"},
+       .title = "cores"},
       {.name = "flash_attention",
        .field = &Settings::flash_attention,
        .invalidates = Invalidates::context,
        .values = {{.flash_attention = true}, {.flash_attention = false}},
        .flags = [](S s) { return Words{"-fa", s.flash_attention ? "on" : "off"}; },
-       .phrase = [](S s) { return switched(s.flash_attention, "flash attention"); }},
+       .phrase = [](S s) { return switched(s.flash_attention, "flash attention"); },
+       .in_c = {"bool", "params.flash_attn_type = settings->flash_attention ? LLAMA_FLASH_ATTN_TYPE_ENABLED : "
+                        "LLAMA_FLASH_ATTN_TYPE_DISABLED;"},
+       .in_llama_rn = [](S s) { return Json{{"flash_attn_type", s.flash_attention ? "on" : "off"}}; }},
       {.name = "kv_type",
        .field = &Settings::kv_type,
        .invalidates = Invalidates::context,
@@ -95,27 +106,35 @@ const std::vector<Knob>& knobs() {
        .values = {{.kv_type = KvType::f16}, {.kv_type = KvType::q8_0}},
        .flags =
            [](S s) { return when(s.kv_type != KvType::f16, {"-ctk", name_of(s.kv_type), "-ctv", name_of(s.kv_type)}); },
-       .phrase = [](S s) { return "KV " + name_of(s.kv_type); }},
+       .phrase = [](S s) { return "KV " + name_of(s.kv_type); },
+       .in_c = {"enum ggml_type", "params.type_k = params.type_v = settings->kv_type;", "GGML_TYPE_"},
+       .in_llama_rn = [](S s) { return Json{{"cache_type_k", s.kv_type}, {"cache_type_v", s.kv_type}}; }},
       {.name = "ubatch",
        .field = &Settings::ubatch,
        .invalidates = Invalidates::context,
        .part = Part::prefill,
        .values = {{.ubatch = 64}, {.ubatch = 128}, {.ubatch = 256}, {.ubatch = 512}},
        .flags = [](S s) { return when(s.ubatch != Settings().ubatch, {"-ub", to_string(s.ubatch)}); },
-       .phrase = [](S s) { return "micro-batch " + to_string(s.ubatch); }},
+       .phrase = [](S s) { return "micro-batch " + to_string(s.ubatch); },
+       .in_c = {"uint32_t", "params.n_ubatch = settings->ubatch;"},
+       .in_llama_rn = [](S s) { return Json{{"n_ubatch", s.ubatch}}; }},
       {.name = "repack",
        .field = &Settings::repack,
        .invalidates = Invalidates::model,
        .arithmetic = Arithmetic::changes,
        .values = {{.repack = true}, {.repack = false}},
        .flags = [](S s) { return when(!s.repack, {"--no-repack"}); },
-       .phrase = [](S s) { return switched(s.repack, "repack"); }},
+       .phrase = [](S s) { return switched(s.repack, "repack"); },
+       .in_c = {"bool", "params.use_extra_bufts = settings->repack;"},
+       .in_llama_rn = [](S s) { return Json{{"no_extra_bufts", !s.repack}}; }},
       {.name = "mmap",
        .field = &Settings::mmap,
        .invalidates = Invalidates::model,
        .values = {{.mmap = true}, {.mmap = false}},
        .flags = [](S s) { return when(!s.mmap, {"--load-mode", "none"}); },
-       .phrase = [](S s) { return switched(s.mmap, "mmap"); }},
+       .phrase = [](S s) { return switched(s.mmap, "mmap"); },
+       .in_c = {"bool", "params.load_mode = settings->mmap ? LLAMA_LOAD_MODE_MMAP : LLAMA_LOAD_MODE_NONE;"},
+       .in_llama_rn = [](S s) { return Json{{"use_mmap", s.mmap}}; }},
       // Repacked kernels work in fours, and a draft is checked along with the token before it. The likeliest to
       // pay comes first.
       {.name = "speculation",
@@ -131,11 +150,14 @@ const std::vector<Knob>& knobs() {
                   {.speculation = {ngram_simple, 2, 7}},
                   {.speculation = {ngram_mod, 6, 7}}},
        .flags = speculation_flags,
-       .phrase = speculation_phrase},
+       .phrase = speculation_phrase,
+       .title = "speculation"},
       {.name = "ctx",
        .field = &Settings::ctx,
        .invalidates = Invalidates::context,
-       .flags = [](S s) { return Words{"-c", to_string(s.ctx)}; }},
+       .flags = [](S s) { return Words{"-c", to_string(s.ctx)}; },
+       .in_c = {"uint32_t", "params.n_ctx = settings->ctx;"},
+       .in_llama_rn = [](S s) { return Json{{"n_ctx", s.ctx}}; }},
   };
   return table;
 }
@@ -195,13 +217,28 @@ std::string cpu_mask(const std::vector<int>& cpus) {
 }
 
 std::vector<std::string> llama_args(const Settings& settings) {
+  return llama_args(settings, [](const Knob&) { return true; });
+}
+
+std::vector<std::string> llama_args(const Settings& settings, const std::function<bool(const Knob&)>& keep) {
   Words args;
   for (const Knob& knob : knobs()) {
-    std::ranges::move(knob.flags(settings), std::back_inserter(args));
+    std::ranges::move(when(keep(knob), knob.flags(settings)), std::back_inserter(args));
   }
   // The server's own defaults, several slots and an 8 GB prompt cache, would break the memory budget.
   args.insert(args.end(), {"-np", "1", "--cache-ram", "0"});
   return args;
+}
+
+std::vector<std::string> lost_in(Runtime runtime, const Settings& settings) {
+  const Settings untold{.batch_threads = settings.threads}; // what llama.cpp does by itself
+  Words lost;
+  for (const Knob& knob : knobs()) {
+    if (!knob.is_in(runtime) && knob.differs(settings, untold) && std::ranges::count(lost, knob.title) == 0) {
+      lost.emplace_back(knob.title);
+    }
+  }
+  return lost;
 }
 
 } // namespace armdyno

@@ -59,6 +59,13 @@ enum class Invalidates { threads, context, model, server };
 
 enum class Arithmetic { same, changes };
 
+// A knob as a field of the shipped header's `settings`.
+struct CField {
+  std::string_view type;
+  std::string_view apply;     // sets `params`: the model's if the knob invalidates the model, else the context's
+  std::string_view constants; // what an enum's names start with
+};
+
 struct Knob {
   using Field = std::variant<int Settings::*, bool Settings::*, std::vector<int> Settings::*, KvType Settings::*,
                              Speculation Settings::*>;
@@ -72,6 +79,9 @@ struct Knob {
   std::vector<Settings> values;                       // to race; none where the device or the user decides
   std::vector<std::string> (*flags)(const Settings&); // llama-server's
   std::string (*phrase)(const Settings&);             // for reports, unless they show it apart
+  CField in_c;
+  Json (*in_llama_rn)(const Settings&); // initLlama's options
+  std::string_view title;               // to say that a runtime loses it
 
   bool differs(const Settings& a, const Settings& b) const;
   void copy(const Settings& from, Settings& to) const;
@@ -89,6 +99,10 @@ bool is_valid(const Settings& settings);
 
 // llama-server's arguments for these settings, without the model.
 std::vector<std::string> llama_args(const Settings& settings);
+std::vector<std::string> llama_args(const Settings& settings, const std::function<bool(const Knob&)>& keep);
+
+// The titles of the settings that are in use here, and that the runtime cannot take.
+std::vector<std::string> lost_in(Runtime runtime, const Settings& settings);
 
 // As in "0xC0".
 std::string cpu_mask(const std::vector<int>& cpus);
