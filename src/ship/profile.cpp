@@ -36,21 +36,19 @@ std::string ShipProfile::android_variant() const {
   return needs("i8mm") ? "android_armv8.6_1" : needs("dotprod") ? "android_armv8.2_2" : "android_armv8.0_1";
 }
 
-std::vector<std::string> ShipProfile::beyond_llama_rn() const {
-  std::vector<std::string> ignored;
-  if (settings.batch_threads != settings.threads) {
-    ignored.emplace_back("prefill threads");
+std::vector<std::string> ShipProfile::lost_in(Runtime runtime) const {
+  auto lost = armdyno::lost_in(runtime, settings);
+  if (runtime == Runtime::llama_rn && build.kleidiai) {
+    lost.emplace_back("KleidiAI");
   }
-  if (!settings.cpus.empty() || !settings.batch_cpus.empty()) {
-    ignored.emplace_back("cores");
-  }
-  if (build.kleidiai) {
-    ignored.emplace_back("KleidiAI");
-  }
-  return ignored;
+  return lost;
 }
 
-std::vector<ShipProfile> ship_profiles(const SavedRun& saved) {
+bool is_portable(const Knob& knob) {
+  return knob.invalidates != Invalidates::threads && knob.part != Part::request;
+}
+
+Profiles ship_profiles(const SavedRun& saved) {
   // Not recommendation_of(): `tune` writes the folder before it marks the run as finished.
   auto picks = saved.run.recommendation ? saved.run.recommendation->devices : std::vector<DevicePick>();
   if (picks.empty()) {
@@ -59,7 +57,7 @@ std::vector<ShipProfile> ship_profiles(const SavedRun& saved) {
   }
   std::ranges::sort(picks, {},
                     [](auto& pick) { return std::pair(pick.peak_memory_bytes.value_or(UINT64_MAX), pick.trial); });
-  std::vector<ShipProfile> profiles;
+  Profiles profiles;
   profiles.reserve(picks.size());
   for (const auto& pick : picks) {
     profiles.push_back({saved.run.device(pick.serial).facts, find_build(pick.build), pick.settings});
@@ -67,7 +65,7 @@ std::vector<ShipProfile> ship_profiles(const SavedRun& saved) {
   return profiles;
 }
 
-bool app_uses_kleidiai(const std::vector<ShipProfile>& profiles) {
+bool app_uses_kleidiai(const Profiles& profiles) {
   const auto phones = std::ranges::count_if(profiles, [](auto& each) { return each.facts.android; });
   return phones > 0 && phones == std::ranges::count_if(
                                      profiles, [](auto& each) { return each.facts.android && each.build.kleidiai; });

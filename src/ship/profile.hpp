@@ -15,14 +15,20 @@ struct ShipProfile {
   std::string topology() const;
   // Which of llama.cpp's Android CPU libraries has the build's instructions; empty for other systems.
   std::string android_variant() const;
-  // The tuned settings that llama.rn has no option for.
-  std::vector<std::string> beyond_llama_rn() const;
+  // What was tuned, and the runtime cannot take.
+  std::vector<std::string> lost_in(Runtime runtime) const;
 };
 
+using Profiles = std::vector<ShipProfile>;
+
+// Whether a device that was never measured takes a setting from one that was. Threads and cores suit one chip, and
+// speculation can make another far slower.
+bool is_portable(const Knob& knob);
+
 // The least memory first: devices that were never measured start from that one. Never empty.
-std::vector<ShipProfile> ship_profiles(const SavedRun& saved);
+Profiles ship_profiles(const SavedRun& saved);
 
 // An app has one build. KleidiAI changes quality, so it is on only if every phone was measured with it.
-bool app_uses_kleidiai(const std::vector<ShipProfile>& profiles);
+bool app_uses_kleidiai(const Profiles& profiles);
 
 } // namespace armdyno

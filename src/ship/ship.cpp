@@ -1,5 +1,7 @@
 #include "ship/ship.hpp"
 
+#include "chat/prefix.hpp"
+#include "ship/c_header.hpp"
 #include "ship/literals.hpp"
 #include "ship/profile.hpp"
 #include "util/error.hpp"
@@ -15,35 +17,26 @@
 namespace armdyno {
 
 namespace assets {
-extern const std::string_view k_ship_header, k_ship_cmake, k_ship_gradle, k_ship_llama_rn, k_ship_script, k_ship_readme;
+extern const std::string_view k_ship_cmake, k_ship_gradle, k_ship_llama_rn, k_ship_script, k_ship_warm_script,
+    k_ship_readme, k_ship_server_steps, k_ship_native_steps, k_ship_c_steps, k_ship_llama_android_steps,
+    k_ship_llama_rn_steps, k_ship_warm_section;
 }
 
 namespace {
 
-using Profiles = std::vector<ShipProfile>;
-
-std::string ggml_type_constant(KvType type) {
-  std::string name = "GGML_TYPE_" + name_of(type);
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::toupper(letter); });
-  return name;
+bool is_worth_saving(const SharedPrefix& prefix) {
+  return !prefix.body()["messages"].empty() || !prefix.body().value("tools", OrderedJson()).empty();
 }
 
-std::string c_header(const Run& run, const ModelFile& model, const Profiles& profiles) {
-  std::string rows;
-  for (const auto& profile : profiles) {
-    const Settings& settings = profile.settings;
-    const std::string variant = profile.android_variant();
-    rows +=
-        fmt::format("    {{{},\n     \"{}\",\n     {}, {}, {}, \"{}\", \"{}\", {}, {}, {}, {}, {}, {}}},\n",
-                    c_literal(profile.facts.name), profile.topology(), variant.empty() ? "NULL" : c_literal(variant),
-                    settings.threads, settings.batch_threads, fmt::join(settings.cpus, " "),
-                    fmt::join(settings.batch_cpus, " "), settings.flash_attention, ggml_type_constant(settings.kv_type),
-                    settings.ubatch, settings.ctx, settings.repack, settings.mmap);
+// Two requests that differ right after the prefix, from which serve.sh finds its last token.
+std::string prefix_requests(const SharedPrefix& prefix) {
+  std::string requests;
+  for (const char* message : {"A", "0"}) {
+    auto request = prefix.body();
+    add_message(request, "user", message);
+    requests += request_text(request) + "\n";
   }
-  return fill_placeholders(assets::k_ship_header, {{"MODEL", c_literal(run.model)},
-                                                   {"SHA256", c_literal(model.sha256)},
-                                                   {"BYTES", std::to_string(model.bytes)},
-                                                   {"PROFILES", rows}});
+  return requests;
 }
 
 std::string cmake_lines(const Profiles& profiles) {
@@ -63,34 +56,35 @@ std::string cmake_lines(const Profiles& profiles) {
                            {{"KLEIDIAI", app_uses_kleidiai(profiles) ? "ON" : "OFF"}, {"COMPUTER", computer}});
 }
 
-std::string llama_rn_options(const Run& run, const ModelFile& model, const Profiles& profiles) {
-  const auto literal = [](const Json& value) { return value.dump(-1, ' ', true, Json::error_handler_t::replace); };
-  std::string rows;
-  for (const auto& profile : profiles) {
-    const Settings& settings = profile.settings;
-    rows += fmt::format("  {{\n    name: {},\n    model: {},\n    ignored: {},\n    options: {{\n"
-                        "      n_threads: {}, n_ctx: {}, n_ubatch: {}, n_parallel: 1, n_gpu_layers: 0,\n"
-                        "      flash_attn_type: \"{}\", cache_type_k: {}, cache_type_v: {},\n"
-                        "      use_mmap: {}, use_mlock: false, no_extra_bufts: {},\n    }},\n  }},\n",
-                        literal(profile.facts.name), literal(profile.facts.model), literal(profile.beyond_llama_rn()),
-                        settings.threads, settings.ctx, settings.ubatch, settings.flash_attention ? "on" : "off",
-                        literal(settings.kv_type), literal(settings.kv_type), settings.mmap, !settings.repack);
-  }
-  return fill_placeholders(assets::k_ship_llama_rn, {{"MODEL", literal(run.model)},
-                                                     {"SHA256", literal(model.sha256)},
-                                                     {"BYTES", std::to_string(model.bytes)},
-                                                     {"PROFILES", rows}});
+std::string js_literal(const Json& value) {
+  return value.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
-// The server's arguments, less those for threads and cores.
-std::vector<std::string> portable_args(const Settings& settings) {
-  auto args = llama_args(settings);
-  for (const char* flag : {"-t", "-tb", "-C", "-Cb"}) {
-    if (const auto found = std::ranges::find(args, flag); found != args.end()) {
-      args.erase(found, found + 2);
+std::string llama_rn_options(const Settings& settings) {
+  Json options{{"n_parallel", 1}, {"n_gpu_layers", 0}, {"use_mlock", false}};
+  for (const Knob& knob : knobs()) {
+    if (knob.is_in(Runtime::llama_rn)) {
+      options.update(knob.in_llama_rn(settings));
     }
   }
-  return args;
+  return js_literal(options);
+}
+
+std::string llama_rn_module(const Run& run, const ModelFile& model, const Profiles& profiles,
+                            const SharedPrefix& prefix) {
+  std::string rows;
+  for (const auto& profile : profiles) {
+    rows += fmt::format("  {{\n    name: {},\n    model: {},\n    ignored: {},\n    options: {},\n  }},\n",
+                        js_literal(profile.facts.name), js_literal(profile.facts.model),
+                        js_literal(profile.lost_in(Runtime::llama_rn)), llama_rn_options(profile.settings));
+  }
+  return fill_placeholders(assets::k_ship_llama_rn,
+                           {{"MODEL", js_literal(run.model)},
+                            {"SHA256", js_literal(model.sha256)},
+                            {"BYTES", std::to_string(model.bytes)},
+                            {"PROFILES", rows},
+                            {"CAUTIOUS", llama_rn_options(only(profiles[0].settings, is_portable))},
+                            {"PREFIX", js_literal(request_text(prefix.body()))}});
 }
 
 std::string server_script(const Profiles& profiles) {
@@ -101,31 +95,31 @@ std::string server_script(const Profiles& profiles) {
                          cases.empty() ? "if" : "elif", profile.topology(), shell_quote(printable(profile.facts.name)),
                          shell_command(llama_args(profile.settings)));
   }
-  return fill_placeholders(assets::k_ship_script,
-                           {{"PROFILES", cases}, {"CAUTIOUS", shell_command(portable_args(profiles[0].settings))}});
+  return fill_placeholders(
+      assets::k_ship_script,
+      {{"PROFILES", cases}, {"CAUTIOUS", shell_command(llama_args(profiles[0].settings, is_portable))}});
 }
 
 std::string steps_for(Runtime runtime) {
-  const std::string build = "1. Build llama.cpp through `armdyno.cmake`, as its first lines show.\n"
-                            "2. On Android, paste `armdyno.gradle` into the module's build file.\n";
-  if (runtime == Runtime::c) {
-    return build + "3. Load the model through `armdyno_settings.h`, as its first lines show.";
+  if (runtime == Runtime::server || runtime == Runtime::llama_rn) {
+    return std::string(runtime == Runtime::server ? assets::k_ship_server_steps : assets::k_ship_llama_rn_steps);
   }
-  if (runtime == Runtime::llama_android) {
-    return build + "3. In `ai_chat.cpp`, include `armdyno_settings.h`. Call `armdyno_load_backend` in place of "
-                   "`ggml_backend_load_all_from_path`, take `model_params` from `armdyno_model_params` and "
-                   "`ctx_params` from `armdyno_context_params`, and delete the lines that overwrite its threads and "
-                   "sizes. Set `DEFAULT_CONTEXT_SIZE` to the `-c` below.\n"
-                   "4. Call `armdyno_attach_threads` once the context exists, on the thread that decodes.";
-  }
-  if (runtime == Runtime::llama_rn) {
-    return "Copy `llama-rn-options.js` into your app and pass its options to `initLlama`, as its first lines show.";
-  }
-  return "Run `LLAMA_SERVER=path/to/llama-server sh serve.sh`, with a server of the build below.";
+  return std::string(assets::k_ship_native_steps)
+      .append(runtime == Runtime::c ? assets::k_ship_c_steps : assets::k_ship_llama_android_steps);
 }
 
 std::string notes_on(const Profiles& profiles) {
   std::string notes;
+  for (const auto& [runtime, file] :
+       {std::pair(Runtime::c, "armdyno_settings.h"), std::pair(Runtime::llama_rn, "llama-rn-options.js")}) {
+    for (const auto& profile : profiles) {
+      if (const auto lost = profile.lost_in(runtime); !lost.empty()) {
+        notes += fmt::format("\nOn {}, `{}` goes without the tuned {}, so expect another speed. For that runtime, tune "
+                             "with `--runtime {}`.\n",
+                             markdown_literal(profile.facts.name), file, join(lost, " and "), name_of(runtime));
+      }
+    }
+  }
   if (std::ranges::any_of(profiles, [](auto& each) { return each.facts.emulated; })) {
     notes += "\nSettings from an emulated device follow a rule; their speed was not measured.\n";
   }
@@ -137,7 +131,7 @@ std::string notes_on(const Profiles& profiles) {
   return notes;
 }
 
-std::string readme(const Run& run, const Profiles& profiles) {
+std::string readme(const Run& run, const Profiles& profiles, const SharedPrefix& prefix) {
   std::string rows;
   for (const auto& profile : profiles) {
     rows += fmt::format("| {} | {} | `{}` |\n", markdown_literal(profile.facts.name), profile.build.name,
@@ -151,7 +145,8 @@ std::string readme(const Run& run, const Profiles& profiles) {
        {"LLAMA_VERSION", version == run.versions.end() ? "of unknown version" : markdown_literal(version->second)},
        {"STEPS", steps_for(run.runtime)},
        {"PROFILES", rows},
-       {"NOTES", notes_on(profiles)}});
+       {"NOTES", notes_on(profiles)},
+       {"WARM", std::string(is_worth_saving(prefix) ? assets::k_ship_warm_section : "")}});
 }
 
 } // namespace
@@ -160,17 +155,21 @@ void write_ship_folder(const SavedRun& saved, OutputFolder& output) {
   const Profiles profiles = ship_profiles(saved);
   const Run& run = saved.run;
   const ModelFile& model = run.file(run.recommendation->model);
+  const SharedPrefix prefix(run.workload.shared_prefix);
   const fs::path folder = k_ship_name;
   output.write(folder / "armdyno_settings.h", c_header(run, model, profiles));
   output.write(folder / "armdyno.cmake", cmake_lines(profiles));
   output.write(folder / "armdyno.gradle", assets::k_ship_gradle);
-  output.write(folder / "llama-rn-options.js", llama_rn_options(run, model, profiles));
+  output.write(folder / "llama-rn-options.js", llama_rn_module(run, model, profiles, prefix));
+  // Even if empty, so that an earlier run's text does not stay.
+  output.write(folder / "prefix.jsonl", is_worth_saving(prefix) ? prefix_requests(prefix) : "");
+  output.write(folder / "warm.sh", assets::k_ship_warm_script);
   output.write(folder / "serve.sh", server_script(profiles));
   std::error_code no_such_permission; // some disks have none; `sh serve.sh` still works
   fs::permissions(output.path() / folder / "serve.sh", fs::perms::owner_exec, fs::perm_options::add,
                   no_such_permission);
   output.write(folder / "model.sha256", model.sha256 + "  model.gguf\n");
-  output.write(folder / "README.md", readme(run, profiles));
+  output.write(folder / "README.md", readme(run, profiles, prefix));
 }
 
 } // namespace armdyno

@@ -10,7 +10,7 @@ static void fail(const char *why) {
 static double feed(struct llama_context *context, llama_token *tokens, int count, int at_once) {
   const int64_t start = llama_time_us();
   for (int done = 0; done < count; done += at_once) {
-    if (llama_decode(context, llama_batch_get_one(tokens + done, count - done < at_once ? count - done : at_once))) {
+    if (!armdyno_decode(context, tokens + done, count - done < at_once ? count - done : at_once)) {
       fail("cannot decode");
     }
     llama_synchronize(context);

@@ -41,7 +41,13 @@ protected:
     saved.run.recommendation = {.model = "armdyno"};
     add_phone("Maker Flagship", k_flagship, "arm64-i8mm-kleidiai", {.threads = 5, .batch_threads = 5}, 900);
     add_phone(k_odd_name, k_budget_phone, "arm64-dotprod",
-              {.threads = 2, .batch_threads = 8, .cpus = {6, 7}, .kv_type = KvType::q8_0, .ubatch = 128, .mmap = false},
+              {.threads = 2,
+               .batch_threads = 8,
+               .cpus = {6, 7},
+               .kv_type = KvType::q8_0,
+               .ubatch = 128,
+               .mmap = false,
+               .speculation = {Drafter::ngram_simple, 3, 7}},
               500);
     write_ship(saved);
   }
@@ -118,7 +124,7 @@ protected:
   SavedRun saved{scratch.path() / "my $run", {}};
   fs::path ship = saved.folder / "ship";
   fs::path cpus = scratch.path() / "cpu";
-  fs::path llama = engine_dir() / "../../deps/llama.cpp";
+  fs::path llama = "build/deps/llama.cpp";
 };
 
 constexpr const char* k_print_settings = R"(
@@ -159,6 +165,7 @@ TEST_F(Ship, UnknownDevicesGetFewUnpinnedThreadsAndTheLeanestMemorySettings) {
     EXPECT_EQ(output_of({probe}), fmt::format("{0} {0} [] q8_0 128 0 -", threads));
     EXPECT_THAT(served("mksh"), HasSubstr(fmt::format("-t {0} -tb {0} -fa on -ctk q8_0", threads)));
   }
+  EXPECT_THAT(served("sh"), Not(testing::AnyOf(HasSubstr("--spec"), HasSubstr(" -C"))));
 }
 
 TEST_F(Ship, APhoneIsKnownAgainAfterACoreThatWasOfflineComesBack) {
@@ -203,13 +210,80 @@ TEST_F(Ship, APoolPinsItsThreadsToTheListedCpus) {
     FILE *status = fopen("/proc/self/status", "r");
     while (fgets(line, sizeof line, status)) sscanf(line, "Cpus_allowed_list: %15[0-9]", cpu);
     armdyno_load_backend(&settings, "{}");
-    struct armdyno_threads threads = {{armdyno_new_pool(1, cpu, false), NULL}};
+    struct armdyno_threads threads = {{armdyno_new_pool(1, cpu, false), NULL, NULL}};
     printf("Cpus_allowed_list:\t%s\n", cpu);
     for (rewind(status); fgets(line, sizeof line, status);) if (strstr(line, "Cpus_allowed_list")) fputs(line, stdout);
     armdyno_free_threads(threads);)",
                                          engine_dir().string()));
   const auto output = output_of({probe});
   EXPECT_EQ(lines(output).at(0), lines(output).at(1));
+}
+
+TEST_F(Ship, EveryKnobReachesEachRuntimeThatTakesItAndIsOtherwiseSaidToBeLost) {
+  // What llama.cpp and llama.rn are given, and the README.
+  const auto shipped = [&](const Settings& settings) {
+    saved.run.recommendation->devices = {{.serial = "Maker Flagship", .build = "arm64-i8mm", .settings = settings}};
+    write_ship(saved);
+    const auto module = read_file(ship / "llama-rn-options.js");
+    const size_t options = module.find("    options: ");
+    return std::array{read_file(ship / "armdyno_settings.h"),
+                      module.substr(options, module.find('\n', options) - options), read_file(ship / "README.md")};
+  };
+  const auto usual = shipped({});
+  for (const Knob& knob : knobs()) {
+    EXPECT_EQ(knob.is_in(Runtime::c), !knob.in_c.type.empty()) << knob.name;
+    EXPECT_EQ(knob.is_in(Runtime::llama_rn), knob.in_llama_rn != nullptr) << knob.name;
+    EXPECT_EQ(knob.not_in.empty(), knob.title.empty()) << knob.name;
+    for (const Settings& value : knob.values) {
+      if (value == Settings()) {
+        continue;
+      }
+      const auto [header, options, readme] = shipped(value);
+      EXPECT_NE(header, usual[0]) << knob.name;
+      EXPECT_EQ(contains(header, fmt::format("settings->{}", knob.name)), knob.is_in(Runtime::c)) << knob.name;
+      EXPECT_EQ(options != usual[1], knob.is_in(Runtime::llama_rn)) << knob.name;
+      EXPECT_EQ(contains(readme, fmt::format("without the tuned {}", knob.title)), !knob.not_in.empty()) << knob.name;
+    }
+  }
+}
+
+TEST_F(Ship, RenewedPoolsDoNotInheritTheDecodingThreadsCore) {
+  const auto probe = compile(fmt::format(R"(
+    char line[256], cpu[16];
+    armdyno_load_backend(&settings, "{}");
+    for (int step = 0; step < 3; ++step) {{
+      FILE *status = fopen("/proc/self/status", "r");
+      while (fgets(line, sizeof line, status)) if (sscanf(line, "Cpus_allowed_list: %15[0-9]", cpu)) fputs(line, stdout);
+      fclose(status);
+      if (step == 0) armdyno_free_pool(armdyno_new_pool(1, cpu, false));
+      if (step == 1) armdyno_unpin_this_thread();
+    }})",
+                                         engine_dir().string()));
+  const auto output = output_of({probe});
+  if (lines(output).at(0) == lines(output).at(1)) {
+    GTEST_SKIP() << "needs two CPUs";
+  }
+  EXPECT_NE(lines(output).at(2), lines(output).at(1));
+}
+
+TEST_F(Ship, ThePrefixStaysDataWithItsKeysInOrderAndLlamaRnStartsWarmFromIt) {
+  const auto tools = R"("tools":[{"type":"function","function":{"name":"b","__proto__":{"z":1,"a":2}}}]})";
+  const auto system = fmt::format(R"({{"messages":[{{"role":"system","content":{}}})", Json(k_odd_name).dump());
+  saved.run.workload.shared_prefix = system + "]," + tools;
+  write_ship(saved);
+  fs::copy_file(ship / "llama-rn-options.js", ship / "options.mjs");
+  EXPECT_EQ(output_of({"node", "tests/ship_app/llama_rn_mock.mjs", ship / "options.mjs", scratch.path()}),
+            saved.run.workload.shared_prefix);
+  EXPECT_THAT(read_file(ship / "prefix.jsonl"),
+              testing::StartsWith(system + R"(,{"role":"user","content":"A"}],)" + tools + "\n"));
+  EXPECT_THAT(read_file(ship / "README.md"), HasSubstr("holds that text of yours"));
+
+  for (const char* none : {"", R"({"messages":[],"tools":[],"reasoning_effort":"low"})"}) {
+    saved.run.workload.shared_prefix = none;
+    write_ship(saved);
+    EXPECT_EQ(read_file(ship / "prefix.jsonl"), "");
+    EXPECT_THAT(read_file(ship / "README.md"), Not(HasSubstr("Starting warm")));
+  }
 }
 
 TEST_F(Ship, LlamaRnOptionsAreChosenByName) {
@@ -219,7 +293,7 @@ TEST_F(Ship, LlamaRnOptionsAreChosenByName) {
              "console.log(JSON.stringify([model.name, measured[0].ignored, optionsFor('FL-1'), optionsFor('x')]))");
   const Json seen = parse_json(output_of({"node", ship / "probe.mjs"}), "node");
   EXPECT_EQ(seen[0], k_odd_name);
-  EXPECT_EQ(seen[1], Json({"prefill threads", "cores"}));
+  EXPECT_EQ(seen[1], Json({"prefill threads", "cores", "speculation"}));
   EXPECT_EQ(seen[2]["n_threads"], 5);
   EXPECT_EQ(seen[2]["use_mmap"], true);
   EXPECT_EQ(seen[3]["n_threads"], 2);
@@ -261,7 +335,7 @@ TEST_F(Ship, KleidiAIIsOnOnlyIfEveryPhoneWasMeasuredWithIt) {
 TEST_F(Ship, TheReadmeGivesTheStepsForTheRunsRuntime) {
   for (const auto& [runtime, step] : std::map<std::string, std::string>{{"server", "sh serve.sh"},
                                                                         {"c", "Load the model through"},
-                                                                        {"llama.android", "ai_chat.cpp"},
+                                                                        {"llama.android", "newSingleThreadExecutor"},
                                                                         {"llama.rn", "into your app"}}) {
     saved.run.runtime = from_name<Runtime>(runtime);
     write_ship(saved);

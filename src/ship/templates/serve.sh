@@ -1,13 +1,16 @@
 #!/bin/sh
 # Starts llama-server on loopback with the settings that armdyno measured for this device's CPUs.
 # Arguments are passed on, such as --port 8081.
-#   LLAMA_SERVER   the program (default: llama-server on PATH)
-#   MODEL          the file (default: model.gguf above this folder)
-#   LLAMA_API_KEY  the key that clients must send (default: a new random one, saved in a private file)
+#   LLAMA_SERVER       the program (default: llama-server on PATH)
+#   MODEL              the file (default: model.gguf above this folder)
+#   LLAMA_API_KEY      the key that clients must send (default: a new random one, saved in a private file)
+#   ARMDYNO_STATE_DIR  where the shared prefix's state is kept (default: ~/.cache/armdyno-serve)
 set -eu
 
 server=${LLAMA_SERVER:-llama-server}
-model=${MODEL:-$(dirname "$0")/../model.gguf}
+here=$(dirname "$0")
+model=${MODEL:-$here/../model.gguf}
+prefix=$here/prefix.jsonl
 cpu_dir=${ARMDYNO_CPU_DIR:-/sys/devices/system/cpu}
 
 fail() {
@@ -65,4 +68,12 @@ END
   echo "The API key is in $key_file" >&2
 fi
 export LLAMA_API_KEY
+
+if [ -s "$prefix" ]; then
+  . "$here/warm.sh"
+  if plan_warm_start "$@"; then
+    set -- "$@" --slot-save-path "$state_dir"
+    (warm_up </dev/null >/dev/null &) # no child of the server, which would never wait for it
+  fi
+fi
 exec "$server" -m "$model" --host 127.0.0.1 --cors-origins localhost "$@"
