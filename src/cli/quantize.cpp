@@ -6,7 +6,9 @@
 #include "quantize/stock.hpp"
 #include "util/file.hpp"
 #include "util/json.hpp"
+#include "util/progress.hpp"
 #include "util/units.hpp"
+#include "workload/summary.hpp"
 
 #include <climits>
 
@@ -90,6 +92,9 @@ ExitCode quantize(const Arguments& arguments) {
   const SourceModel model = prepare_model_for(arguments.output, arguments.model);
   require_original(model);
   require_working(model);
+  if (!prompts.empty()) {
+    note(describe(summarize_requests(model.gguf, prompts)));
+  }
 
   const auto seed = static_cast<uint32_t>(arguments.seed);
   BudgetedFile result;
@@ -121,7 +126,7 @@ void define_quantize(Command& command) {
   command.option("--device", arguments->device, "What --max-kl times: a phone's serial, or local")
       .value_name("SERIAL")
       .excludes(type);
-  command.option("--prompts", arguments->prompts, "Your own prompts, as chat JSONL or one a line").value_name("FILE");
+  command.option("--prompts", arguments->prompts, "Your app's requests: JSONL, CSV or one a line").value_name("FILE");
   command.option("--seed", arguments->seed, "Of the calibration text").between(0, INT_MAX).value_name("N");
   command.action([arguments] { return quantize(*arguments); });
 }

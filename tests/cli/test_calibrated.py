@@ -281,14 +281,15 @@ def test_a_budget_never_chooses_a_type_that_could_overflow(overflowing, tmp_path
     assert result["quality"]["kl"] <= 1
 
 
-def top_log_probs(phone, build, name):
+def log_probs_on(phone, build, name):
     """After a prompt and after one more token, which take different kernels. None if the server gives no numbers."""
     socket = f"/data/local/tmp/{build}-{name}.sock"
     command = f"/data/{build}/llama-server -m /data/{name}.gguf --host {socket} -c 64 -np 1 -t 1 --no-warmup"
     phone.start(["adb", "shell", f"exec {command} > /dev/null 2>&1"])
     url = "http://127.0.0.1:" + phone.adb("forward", "tcp:0", f"localfilesystem:{socket}").out.strip()
     wait_until(lambda: phone.run(["curl", "-sf", f"{url}/health"], expect=None).code == 0, "the server is ready")
-    request = {"prompt": list(range(300, 316)), "n_predict": 2, "n_probs": 1, "temperature": 0, "ignore_eos": True}
+    request = {"prompt": list(range(300, 316)), "n_predict": 2, "n_probs": 1, "temperature": 0}
+    request["grammar"] = "root ::= [a-z]{40}"  # the server gives no probability for part of a character
     reply = phone.run(["curl", "-sf", f"{url}/completion", "-d", json.dumps(request)], expect=None)
     values = [token["logprob"] for token in reply.json.get("completion_probabilities", [])] if reply.code == 0 else []
     return values if len(values) == 2 and None not in values else None
@@ -302,8 +303,8 @@ def test_a_file_with_huge_activations_predicts_on_every_arm_build(overflowing, t
     files = {f"data/{build.name}/llama-server": build / "llama-server" for build in builds}
     files |= {"data/ours.gguf": tmp_path / "ours.gguf", "data/stock.gguf": stock(overflowing, tmp_path, "Q4_1")}
     with virtual_phone("cortex-a710", files=files) as phone:
-        assert top_log_probs(phone, "arm64-plain", "stock") is None
-        found = [top_log_probs(phone, build.name, "ours") for build in builds]
+        assert log_probs_on(phone, "arm64-plain", "stock") is None
+        found = [log_probs_on(phone, build.name, "ours") for build in builds]
     assert None not in found
     assert np.ptp(found, axis=0).max() < 0.2
 

@@ -215,8 +215,9 @@ private:
 };
 
 // Recurrent layers take a batch whole only if its texts are equally long, so each is filled up from the next windows.
-std::vector<Tokens> equal_texts(const Windows& windows, int64_t most_tokens) {
-  const auto length = static_cast<size_t>(std::ranges::max_element(windows, {}, &Window::size)->size());
+std::vector<Tokens> equal_texts(const Windows& windows, int64_t most_length, int64_t most_tokens) {
+  const int64_t longest_window = std::ranges::max_element(windows, {}, &Window::size)->size();
+  const auto length = static_cast<size_t>(std::min(longest_window, most_length));
   const size_t most_texts = std::min<size_t>(most_tokens / length, k_most_texts);
   std::vector<Tokens> texts;
   for (size_t next = 0; next < windows.size() && (texts.empty() || texts.size() < most_texts);) {
@@ -233,12 +234,12 @@ std::vector<Tokens> equal_texts(const Windows& windows, int64_t most_tokens) {
 
 void round_in_flight(const fs::path& gguf, const SourceTensors& tensors, const Windows& windows, const Recipe& recipe,
                      Shelf& shelf) {
+  const auto model = load_plain_model(gguf);
   const int64_t widest = std::ranges::max_element(tensors.header().tensors(), {}, &GgufTensor::columns)->columns;
-  const std::vector<Tokens> texts = equal_texts(windows, k_most_activations / widest);
+  const std::vector<Tokens> texts = equal_texts(windows, llama_model_n_ctx_train(model.get()), k_most_activations / widest);
   std::vector<Tokens> twice = texts;
   twice.insert(twice.end(), texts.begin(), texts.end());
 
-  const auto model = load_plain_model(gguf);
   const size_t outputs = k_most_logits / llama_vocab_n_tokens(llama_model_get_vocab(model.get())) / twice.size();
   Rounder rounder(tensors, recipe, shelf, std::ssize(twice), find_stream_writers(*model, texts[0]));
   // With one token left out, the last layer picks its outputs as it did in the short pass.
