@@ -48,9 +48,9 @@ void narrow(Slice<const float> source, Slice<Brief> target, const float* row_fac
   }
 }
 
-BriefMatrix narrowed(Slice<const float> source) {
+BriefMatrix narrowed(Slice<const float> source, const float* row_factors) {
   BriefMatrix result(source.rows, source.columns);
-  narrow(source, result.all());
+  narrow(source, result.all(), row_factors);
   return result;
 }
 
@@ -116,14 +116,6 @@ std::vector<int> rising_order(std::span<const float> keys) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [keys](int index) { return std::pair(keys[index], index); });
   return order;
-}
-
-std::vector<int> inverse_order(std::span<const int> order) {
-  std::vector<int> inverse(order.size());
-  for (int place = 0; place < std::ssize(order); ++place) {
-    inverse[order[place]] = place;
-  }
-  return inverse;
 }
 
 } // namespace armdyno

@@ -81,7 +81,7 @@ using BriefMatrix = BasicMatrix<Brief>;
 
 // With `row_factors`, each row is multiplied by its own first.
 void narrow(Slice<const float> source, Slice<Brief> target, const float* row_factors = nullptr);
-BriefMatrix narrowed(Slice<const float> source);
+BriefMatrix narrowed(Slice<const float> source, const float* row_factors = nullptr);
 Matrix widened(Slice<const Brief> source);
 
 // target += factor * source
@@ -97,6 +97,5 @@ float median_entry(std::vector<float> entries);
 Matrix gathered(Slice<const float> source, std::span<const int> row_order, std::span<const int> column_order);
 // The indices of `keys`, from the smallest key up.
 std::vector<int> rising_order(std::span<const float> keys);
-std::vector<int> inverse_order(std::span<const int> order);
 
 } // namespace armdyno

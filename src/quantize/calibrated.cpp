@@ -26,18 +26,6 @@ void check_recipe(const SourceTensors& tensors, const Recipe& recipe) {
   }
 }
 
-bool covers(const Graph& graph, Recipe recipe) {
-  recipe.erase(k_embedding_tensor);
-  for (const Section& section : graph.sections) {
-    for (const Step& step : section.steps) {
-      if (step.operation == Operation::product) {
-        recipe.erase(step.tensor);
-      }
-    }
-  }
-  return recipe.empty();
-}
-
 // Shelves the matrices that Q4_0 holds exactly, and returns the rest.
 Recipe keep_grids(const SourceTensors& tensors, const Recipe& recipe, Shelf& shelf) {
   Recipe rest;
@@ -57,8 +45,8 @@ void make_file(const fs::path& path, const SourceModel& model, const SourceTenso
                const CalibrationText& text, const Recipe& recipe, Shelf shelf) {
   const ScopedBufferReuse reuse;
   const Recipe to_round = keep_grids(tensors, recipe, shelf);
-  const auto graph = checked_graph(model.gguf, tensors, longest_text(text.windows));
-  if (graph && covers(*graph, to_round)) {
+  const auto graph = checked_graph(model.gguf, tensors, text.windows, to_round);
+  if (graph) {
     round_with_compensation(*graph, tensors, text, to_round, shelf);
   } else {
     note(fmt::format("{} has layers that armdyno cannot run backwards, so it is rounded without gradients.",

@@ -37,15 +37,9 @@ double cost_of(const Matrix& weights, Matrix rounded, const Matrix& inputs, cons
   return inner_product(product(outputs.all(), rounded.all()), product(rounded.all(), inputs.all()));
 }
 
-std::vector<GroupMember> lone_member(const Matrix& weights, ggml_type type, Matrix outputs = {}) {
-  std::vector<GroupMember> members;
-  members.push_back({Matrix::copy_of(weights.all()), type, std::move(outputs), std::vector<float>(weights.rows(), 1)});
-  return members;
-}
-
 Matrix rounded(const Matrix& weights, ggml_type type, const Matrix& inputs, Matrix outputs = {},
                int64_t tokens = 32768) {
-  const std::string packed = round_group(lone_member(weights, type, std::move(outputs)), inputs, tokens)[0].packed;
+  const std::string packed = round_alone({Matrix::copy_of(weights.all()), type, std::move(outputs)}, inputs, tokens);
   EXPECT_TRUE(ggml_validate_row_data(type, packed.data(), packed.size()));
   return unpack(packed, type, weights.columns());
 }
@@ -67,7 +61,7 @@ TEST_P(EachFormat, WhatGgmlUnpacksCostsWhatRoundingReported) {
   const InputMetric metric =
       input_metric(inputs, diagonal(inputs.all()), find_format(GetParam())->width, {0.1F, 0.01F});
   const RoundedMatrix result = round_matrix(weights, *find_format(GetParam()), metric, {});
-  const auto places = inverse_order(metric.order);
+  const auto places = rising_order(std::vector<float>(metric.order.begin(), metric.order.end()));
   const Matrix damped = gathered(product(metric.lower.all(), metric.lower.all().transposed()).all(), places, places);
   EXPECT_NEAR(cost_of(weights, unpack(result.packed, GetParam(), k_columns), damped, identity(k_rows)) / result.cost, 1,
               0.01);

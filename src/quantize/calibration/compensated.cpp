@@ -156,11 +156,10 @@ Matrix round_embedding(const Job& job) {
   if (job.tensors.head_is_tied() && !job.recipe.contains(k_separate_head_tensor)) {
     add_scaled(moments.all(), job.sensitivity.head_moments().all());
   }
-  std::vector<GroupMember> members;
-  members.push_back({std::move(embedding), type->second, {}, job.sensitivity.head_row_weights()});
-  const auto rounded = round_group(std::move(members), moments, token_count(job.windows));
-  job.shelf.put(k_embedding_tensor, {rounded[0].packed});
-  return unpack(rounded[0].packed, type->second, moments.rows());
+  const std::string packed = round_alone({std::move(embedding), type->second, {}, job.sensitivity.head_row_weights()},
+                                         moments, token_count(job.windows));
+  job.shelf.put(k_embedding_tensor, {packed});
+  return unpack(packed, type->second, moments.rows());
 }
 
 // The original model's stream above the rounded one's.

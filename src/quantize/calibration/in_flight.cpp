@@ -39,15 +39,10 @@ void damp_outliers(const Matrix& rows, std::vector<float>& factors) {
   const std::vector<float> energies = row_energies(rows.all());
   const float most = k_most_energy * median_entry(energies);
   for (size_t row = 0; row < factors.size(); ++row) {
-    factors[row] =
-        most > 0 && energies[row] > most ? std::min(factors[row], std::sqrt(most / energies[row])) : factors[row];
+    if (most > 0 && energies[row] > most) {
+      factors[row] = std::min(factors[row], std::sqrt(most / energies[row]));
+    }
   }
-}
-
-BriefMatrix weighted(const Matrix& rows, const std::vector<float>& factors) {
-  BriefMatrix result(rows.rows(), rows.columns());
-  narrow(rows.all(), result.all(), factors.data());
-  return result;
 }
 
 // The product, if any, that this node adds into the residual stream, and what it is multiplied by on the way.
@@ -137,13 +132,6 @@ private:
     m_progress.advance();
   }
 
-  std::string round(Matrix weights, ggml_type type, const Matrix& moments, int64_t tokens) const {
-    std::vector<GroupMember> members;
-    std::vector<float> row_weights(weights.rows(), 1);
-    members.push_back({std::move(weights), type, {}, std::move(row_weights)});
-    return std::move(round_group(std::move(members), moments, tokens)[0].packed);
-  }
-
   // `result` is the product itself, and `lost` is of its input; or both are of the stream that it is added into.
   void compensate(const ggml_tensor* product_node, const Matrix& inputs, const Matrix& lost, const ggml_tensor* result,
                   float factor) {
@@ -152,17 +140,18 @@ private:
       std::vector<float> factors(inputs.rows(), 1);
       damp_outliers(inputs, factors);
       damp_outliers(lost, factors);
-      const BriefMatrix samples = weighted(inputs, factors);
+      const BriefMatrix samples = narrowed(inputs.all(), factors.data());
       const Matrix moments = gram(samples.all());
       Matrix weights = m_tensors.values(name);
       if (name != k_embedding_tensor) { // whose rows are the model's inputs too
-        const Matrix misses = product(weighted(lost, factors).all().transposed(), samples.all());
-        const Matrix correction = correction_for(Matrix::copy_of(misses.all()), moments, inputs.rows());
-        add_scaled(weights.all(),
-                   result == product_node ? product(weights.all(), correction.all()).all() : correction.all(),
-                   1 / factor);
+        Matrix misses = product(narrowed(lost.all(), factors.data()).all().transposed(), samples.all());
+        Matrix correction = correction_for(std::move(misses), moments, inputs.rows());
+        if (result == product_node) {
+          correction = product(weights.all(), correction.all());
+        }
+        add_scaled(weights.all(), correction.all(), 1 / factor);
       }
-      shelve(name, round(std::move(weights), m_recipe.at(name), moments, inputs.rows()));
+      shelve(name, round_alone({std::move(weights), m_recipe.at(name)}, moments, inputs.rows()));
     }
     if (layer_of(name)) {
       Matrix change = unpack(m_shelf.get(name).bytes(), m_recipe.at(name), inputs.columns());
@@ -199,8 +188,9 @@ private:
       }
       std::vector<float> factors(inputs.rows(), 1);
       damp_outliers(inputs, factors);
-      packed += round(Matrix::copy_of(weights.all().some_rows(expert * rows, rows)), m_recipe.at(name),
-                      gram(weighted(inputs, factors).all()), inputs.rows());
+      const Matrix moments = gram(narrowed(inputs.all(), factors.data()).all());
+      const auto own_rows = weights.all().some_rows(expert * rows, rows);
+      packed += round_alone({Matrix::copy_of(own_rows), m_recipe.at(name)}, moments, inputs.rows());
     }
     shelve(name, packed);
   }
@@ -236,7 +226,8 @@ void round_in_flight(const fs::path& gguf, const SourceTensors& tensors, const W
                      Shelf& shelf) {
   const auto model = load_plain_model(gguf);
   const int64_t widest = std::ranges::max_element(tensors.header().tensors(), {}, &GgufTensor::columns)->columns;
-  const std::vector<Tokens> texts = equal_texts(windows, llama_model_n_ctx_train(model.get()), k_most_activations / widest);
+  const std::vector<Tokens> texts =
+      equal_texts(windows, llama_model_n_ctx_train(model.get()), k_most_activations / widest);
   std::vector<Tokens> twice = texts;
   twice.insert(twice.end(), texts.begin(), texts.end());
 

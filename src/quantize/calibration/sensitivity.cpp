@@ -56,9 +56,8 @@ std::vector<float> with_sum(std::vector<float> weights, double wanted) {
 }
 
 Matrix weighted_moments(Slice<const float> samples, std::vector<float> weights) {
-  BriefMatrix weighted(samples.rows, samples.columns);
-  narrow(samples, weighted.all(), square_roots(std::move(weights)).data());
-  return gram(weighted.all());
+  const std::vector<float> factors = square_roots(std::move(weights));
+  return gram(narrowed(samples, factors.data()).all());
 }
 
 std::vector<float> input_weights(const Matrix& energies) {
@@ -157,10 +156,8 @@ private:
   Matrix back_from_head(const Matrix& inputs) const {
     const Section& section = m_graph.sections.back();
     const auto weights = read_weights(section, m_tensors);
-    // With the logits' scale in it.
-    BriefMatrix head(weights.back().matrix.rows(), weights.back().matrix.columns());
-    narrow(m_tensors.values(k_separate_head_tensor).all(), head.all(),
-           std::vector(head.rows(), m_graph.logit_scale).data());
+    const std::vector logit_scales(weights.back().matrix.rows(), m_graph.logit_scale);
+    const BriefMatrix head = narrowed(m_tensors.values(k_separate_head_tensor).all(), logit_scales.data());
     const int input_step = m_graph.exit_step(section);
     Matrix gradient(m_tokens, inputs.columns());
     Matrix head_inputs(m_tokens, head.columns());

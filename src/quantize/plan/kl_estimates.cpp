@@ -36,7 +36,7 @@ double loss_against_q4_0(ggml_type type) {
   return std::pow(4, 4.5 - bits_per_weight(type)) * (fits_weights_better ? 0.7 : 1);
 }
 
-KlEstimates guess(const std::vector<GgufTensor>& matrices, const GgufInfo& info) {
+KlEstimates guess(const Recipe& matrices, const GgufInfo& info) {
   std::set<std::string> multiplied;
   double all_weights = 0;
   for (const GgufTensor& tensor : info.multiplied_tensors()) {
@@ -44,7 +44,8 @@ KlEstimates guess(const std::vector<GgufTensor>& matrices, const GgufInfo& info)
     all_weights += static_cast<double>(tensor.rows * tensor.columns);
   }
   KlEstimates estimates;
-  for (const GgufTensor& tensor : matrices) {
+  for (const auto& [name, stock_type] : matrices) {
+    const GgufTensor& tensor = *info.find(name);
     const bool is_multiplied = multiplied.contains(tensor.name);
     double share = static_cast<double>(tensor.rows * tensor.columns) / all_weights;
     share *= is_multiplied ? 1 : k_lookup_loss_per_weight;
@@ -72,13 +73,6 @@ void complete(KlByType& losses, const GgufTensor& tensor, double factor) {
 
 } // namespace
 
-std::vector<GgufTensor> quantizable_tensors(const SourceModel& model) {
-  const Recipe stock = stock_recipe(model, "Q8_0");
-  auto tensors = read_gguf_info(model.gguf).tensors;
-  std::erase_if(tensors, [&](const GgufTensor& tensor) { return !stock.contains(tensor.name); });
-  return tensors;
-}
-
 std::vector<ggml_type> types_for(const GgufTensor& tensor) {
   std::vector<ggml_type> types = calibrated_types_for(tensor.columns);
   std::ranges::copy(std::set{GGML_TYPE_F16, GGML_TYPE_BF16, tensor.type}, std::back_inserter(types));
@@ -88,7 +82,7 @@ std::vector<ggml_type> types_for(const GgufTensor& tensor) {
 KlEstimates estimate_kl(const SourceModel& model, const CalibrationOptions& options) {
   const CalibrationText text = calibration_text(model, options);
   const Json saved = cached_json({"estimates", assets::k_plan_sources, text.key}, [&] {
-    const auto matrices = quantizable_tensors(model);
+    const Recipe matrices = stock_recipe(model, "Q8_0"); // those that llama-quantize would quantize too
     const auto measured = survey_rounding(model, matrices, text);
     return Json{{"measured", measured.has_value()},
                 {"estimates", measured ? *measured : guess(matrices, read_gguf_info(model.gguf))}};

@@ -16,9 +16,6 @@ struct KlEstimates {
 };
 ARMDYNO_DECLARE_JSON(KlEstimates);
 
-// The matrices that llama-quantize would quantize too.
-std::vector<GgufTensor> quantizable_tensors(const SourceModel& model);
-
 // The calibrated types that its rows allow, its own, and both of 16 bits: Arm has no fast kernel for BF16, and F16
 // may overflow.
 std::vector<ggml_type> types_for(const GgufTensor& tensor);

@@ -247,19 +247,12 @@ private:
 
 } // namespace
 
-std::optional<KlEstimates> survey_rounding(const SourceModel& model, const std::vector<GgufTensor>& matrices,
+std::optional<KlEstimates> survey_rounding(const SourceModel& model, const Recipe& matrices,
                                            const CalibrationText& text) {
   const ScopedBufferReuse reuse;
   const SourceTensors tensors(model.gguf);
-  const auto graph = checked_graph(model.gguf, tensors, longest_text(text.windows));
-  if (!graph) {
-    return std::nullopt;
-  }
-  KlEstimates estimates = Survey(*graph, tensors, text).run();
-  const bool complete = std::ranges::all_of(matrices, [&](const GgufTensor& matrix) {
-    return estimates.multiplied.contains(matrix.name) || estimates.looked_up.contains(matrix.name);
-  });
-  return complete ? std::optional(std::move(estimates)) : std::nullopt;
+  const auto graph = checked_graph(model.gguf, tensors, text.windows, matrices);
+  return graph ? std::optional(Survey(*graph, tensors, text).run()) : std::nullopt;
 }
 
 } // namespace armdyno

@@ -32,6 +32,16 @@ Matrix plus_repeated(Matrix values, const Matrix& vector) {
   return values;
 }
 
+bool covers(const Graph& graph, Recipe recipe) {
+  recipe.erase(k_embedding_tensor);
+  for (const Section& section : graph.sections) {
+    for (const Step& step : section.steps) {
+      recipe.erase(step.operation == Operation::product ? step.tensor : "");
+    }
+  }
+  return recipe.empty();
+}
+
 template <typename... Matrices> std::vector<Matrix> list_of(Matrices... matrices) {
   std::vector<Matrix> list;
   (list.push_back(std::move(matrices)), ...);
@@ -171,11 +181,14 @@ double replay_error(const Graph& graph, const SourceTensors& tensors, const Toke
   return std::sqrt(energy(differences) / energy(expected.all()));
 }
 
-std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Tokens& text) {
+std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Windows& windows,
+                                   const Recipe& recipe) {
   Progress progress("Recording the model's graph", 3);
+  const Tokens text = longest_text(windows);
   auto graph = record_graph(*load_plain_model(gguf), tensors, text);
   progress.advance(2);
-  return graph && replay_error(*graph, tensors, text) < k_most_replay_error ? std::move(graph) : std::nullopt;
+  const bool usable = graph && covers(*graph, recipe) && replay_error(*graph, tensors, text) < k_most_replay_error;
+  return usable ? std::move(graph) : std::nullopt;
 }
 
 } // namespace armdyno

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "quantize/recipe.hpp"
 #include "quantize/replay/graph.hpp"
 #include "quantize/replay/window.hpp"
 
@@ -45,7 +46,9 @@ Matrix embed(const Matrix& embedding, std::span<const Window> windows);
 // `text` is the one that the graph was recorded with.
 double replay_error(const Graph& graph, const SourceTensors& tensors, const Tokens& text);
 
-// Empty unless the graph can be recorded, and replaying it gives what llama.cpp's own pass does.
-std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Tokens& text);
+// Empty unless the graph can be recorded, has every matrix of the recipe, and replays to give what llama.cpp's own pass
+// does.
+std::optional<Graph> checked_graph(const fs::path& gguf, const SourceTensors& tensors, const Windows& windows,
+                                   const Recipe& recipe);
 
 } // namespace armdyno

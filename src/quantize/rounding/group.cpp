@@ -56,6 +56,13 @@ std::vector<RoundedMatrix> round_group(std::vector<GroupMember> members, const M
   return results;
 }
 
+std::string round_alone(GroupMember member, const Matrix& moments, int64_t tokens) {
+  member.row_weights.resize(member.weights.rows(), 1);
+  std::vector<GroupMember> members;
+  members.push_back(std::move(member));
+  return std::move(round_group(std::move(members), moments, tokens)[0].packed);
+}
+
 Matrix correction_for(Matrix misses, const Matrix& moments, int64_t tokens) {
   const float damping = k_aim_damping + k_aim_damping_growth * moments.rows() / tokens;
   divide_by_factored(misses.all(), damped_cholesky(Matrix::copy_of(moments.all()), {damping, k_typical_damping}));
