@@ -1,4 +1,4 @@
-add_module(ship armdyno_chat)
+add_module(ship armdyno_results)
 embed_file(ship k_ship_header templates/armdyno_settings.h)
 embed_file(ship k_ship_cmake templates/armdyno.cmake)
 embed_file(ship k_ship_gradle templates/armdyno.gradle)

@@ -1,6 +1,6 @@
 #include "ship/ship.hpp"
 
-#include "chat/prefix.hpp"
+#include "ship/app_prefix.hpp"
 #include "ship/c_header.hpp"
 #include "ship/literals.hpp"
 #include "ship/profile.hpp"
@@ -23,21 +23,6 @@ extern const std::string_view k_ship_cmake, k_ship_gradle, k_ship_llama_rn, k_sh
 }
 
 namespace {
-
-bool is_worth_saving(const SharedPrefix& prefix) {
-  return !prefix.body()["messages"].empty() || !prefix.body().value("tools", OrderedJson()).empty();
-}
-
-// Two requests that differ right after the prefix, from which serve.sh finds its last token.
-std::string prefix_requests(const SharedPrefix& prefix) {
-  std::string requests;
-  for (const char* message : {"A", "0"}) {
-    auto request = prefix.body();
-    add_message(request, "user", message);
-    requests += request_text(request) + "\n";
-  }
-  return requests;
-}
 
 std::string cmake_lines(const Profiles& profiles) {
   std::string computer;
@@ -70,8 +55,7 @@ std::string llama_rn_options(const Settings& settings) {
   return js_literal(options);
 }
 
-std::string llama_rn_module(const Run& run, const ModelFile& model, const Profiles& profiles,
-                            const SharedPrefix& prefix) {
+std::string llama_rn_module(const Run& run, const ModelFile& model, const Profiles& profiles, const AppPrefix& prefix) {
   std::string rows;
   for (const auto& profile : profiles) {
     rows += fmt::format("  {{\n    name: {},\n    model: {},\n    ignored: {},\n    options: {},\n  }},\n",
@@ -84,7 +68,7 @@ std::string llama_rn_module(const Run& run, const ModelFile& model, const Profil
                             {"BYTES", std::to_string(model.bytes)},
                             {"PROFILES", rows},
                             {"CAUTIOUS", llama_rn_options(only(profiles[0].settings, is_portable))},
-                            {"PREFIX", js_literal(request_text(prefix.body()))}});
+                            {"PREFIX", js_literal(prefix.body)}});
 }
 
 std::string server_script(const Profiles& profiles) {
@@ -131,7 +115,7 @@ std::string notes_on(const Profiles& profiles) {
   return notes;
 }
 
-std::string readme(const Run& run, const Profiles& profiles, const SharedPrefix& prefix) {
+std::string readme(const Run& run, const Profiles& profiles, const AppPrefix& prefix) {
   std::string rows;
   for (const auto& profile : profiles) {
     rows += fmt::format("| {} | {} | `{}` |\n", markdown_literal(profile.facts.name), profile.build.name,
@@ -146,7 +130,7 @@ std::string readme(const Run& run, const Profiles& profiles, const SharedPrefix&
        {"STEPS", steps_for(run.runtime)},
        {"PROFILES", rows},
        {"NOTES", notes_on(profiles)},
-       {"WARM", std::string(is_worth_saving(prefix) ? assets::k_ship_warm_section : "")}});
+       {"WARM", std::string(prefix.requests.empty() ? "" : assets::k_ship_warm_section)}});
 }
 
 } // namespace
@@ -155,14 +139,14 @@ void write_ship_folder(const SavedRun& saved, OutputFolder& output) {
   const Profiles profiles = ship_profiles(saved);
   const Run& run = saved.run;
   const ModelFile& model = run.file(run.recommendation->model);
-  const SharedPrefix prefix(run.workload.shared_prefix);
+  const AppPrefix prefix = app_prefix(run.workload);
   const fs::path folder = k_ship_name;
   output.write(folder / "armdyno_settings.h", c_header(run, model, profiles));
   output.write(folder / "armdyno.cmake", cmake_lines(profiles));
   output.write(folder / "armdyno.gradle", assets::k_ship_gradle);
   output.write(folder / "llama-rn-options.js", llama_rn_module(run, model, profiles, prefix));
   // Even if empty, so that an earlier run's text does not stay.
-  output.write(folder / "prefix.jsonl", is_worth_saving(prefix) ? prefix_requests(prefix) : "");
+  output.write(folder / "prefix.jsonl", prefix.requests);
   output.write(folder / "warm.sh", assets::k_ship_warm_script);
   output.write(folder / "serve.sh", server_script(profiles));
   std::error_code no_such_permission; // some disks have none; `sh serve.sh` still works

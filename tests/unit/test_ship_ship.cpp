@@ -344,6 +344,11 @@ TEST_F(Ship, TheReadmeGivesTheStepsForTheRunsRuntime) {
 }
 
 TEST_F(Ship, DamagedRunsAreRefused) {
+  for (const char* prefix : {"[", "[]", R"({"messages":"a"})"}) {
+    saved.run.workload.shared_prefix = prefix;
+    EXPECT_THROW(write_ship(saved), InputError);
+  }
+  saved.run.workload.shared_prefix.clear();
   saved.run.recommendation->devices[0].build = "arm64-plain; abort()";
   EXPECT_THROW(write_ship(saved), InputError);
   saved.run.recommendation.reset();
