@@ -10,7 +10,7 @@ from harness import MODELS, add_model_options
 
 RUN_ONCE = ["convert", "doctor", "report", "simulated_phones", "measuring", "ship", "sweep"]
 # In this order, so that quantize is timed before there is a calibration, and budget reuses it.
-RUN_FOR_EACH_MODEL = ["tune", "chat", "quantize", "budget"]
+RUN_FOR_EACH_MODEL = ["tune", "chat", "quantize", "budget", "apps"]
 
 
 def passes(name: str, *arguments: str) -> bool:

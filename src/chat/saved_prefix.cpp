@@ -12,17 +12,16 @@ namespace {
 constexpr Seconds k_patience{300};
 constexpr uint64_t k_spare_storage_bytes = 500U << 20U;
 
-std::vector<int> prompt_tokens(DeviceServer& server, const SharedPrefix& prefix, const std::string& message) {
-  auto request = prefix.body();
-  add_message(request, "user", message);
-  const Json rendered = server.post("/apply-template", request_text(request));
+std::vector<int> prompt_tokens(DeviceServer& server, const std::string& request) {
+  const Json rendered = server.post("/apply-template", request);
   return server.post("/tokenize", json_line({{"content", rendered.at("prompt")}, {"add_special", true}})).at("tokens");
 }
 
 // Hybrid and sliding-window models cannot rewind, so the state must end exactly where prompts begin to differ.
 std::vector<int> shared_tokens(DeviceServer& server, const SharedPrefix& prefix) {
-  auto tokens = prompt_tokens(server, prefix, "A");
-  const auto other = prompt_tokens(server, prefix, "0");
+  const auto requests = prefix.diverging_requests();
+  auto tokens = prompt_tokens(server, requests[0]);
+  const auto other = prompt_tokens(server, requests[1]);
   tokens.erase(std::ranges::mismatch(tokens, other).in1, tokens.end());
   return tokens;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "chat/prefix.hpp"
 #include "device/server/device_server.hpp"
+#include "results/shared_prefix.hpp"
 
 namespace armdyno {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "chat/prefix.hpp"
 #include "device/device.hpp"
 #include "results/run.hpp"
+#include "results/shared_prefix.hpp"
 
 namespace armdyno {
 

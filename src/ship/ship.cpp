@@ -1,6 +1,6 @@
 #include "ship/ship.hpp"
 
-#include "ship/app_prefix.hpp"
+#include "results/shared_prefix.hpp"
 #include "ship/c_header.hpp"
 #include "ship/literals.hpp"
 #include "ship/profile.hpp"
@@ -55,7 +55,8 @@ std::string llama_rn_options(const Settings& settings) {
   return js_literal(options);
 }
 
-std::string llama_rn_module(const Run& run, const ModelFile& model, const Profiles& profiles, const AppPrefix& prefix) {
+std::string llama_rn_module(const Run& run, const ModelFile& model, const Profiles& profiles,
+                            const SharedPrefix& prefix) {
   std::string rows;
   for (const auto& profile : profiles) {
     rows += fmt::format("  {{\n    name: {},\n    model: {},\n    ignored: {},\n    options: {},\n  }},\n",
@@ -68,7 +69,7 @@ std::string llama_rn_module(const Run& run, const ModelFile& model, const Profil
                             {"BYTES", std::to_string(model.bytes)},
                             {"PROFILES", rows},
                             {"CAUTIOUS", llama_rn_options(only(profiles[0].settings, is_portable))},
-                            {"PREFIX", js_literal(prefix.body)}});
+                            {"PREFIX", js_literal(request_text(prefix.body()))}});
 }
 
 std::string server_script(const Profiles& profiles) {
@@ -115,7 +116,7 @@ std::string notes_on(const Profiles& profiles) {
   return notes;
 }
 
-std::string readme(const Run& run, const Profiles& profiles, const AppPrefix& prefix) {
+std::string readme(const Run& run, const Profiles& profiles, const SharedPrefix& prefix) {
   std::string rows;
   for (const auto& profile : profiles) {
     rows += fmt::format("| {} | {} | `{}` |\n", markdown_literal(profile.facts.name), profile.build.name,
@@ -130,7 +131,7 @@ std::string readme(const Run& run, const Profiles& profiles, const AppPrefix& pr
        {"STEPS", steps_for(run.runtime)},
        {"PROFILES", rows},
        {"NOTES", notes_on(profiles)},
-       {"WARM", std::string(prefix.requests.empty() ? "" : assets::k_ship_warm_section)}});
+       {"WARM", std::string(prefix.empty() ? "" : assets::k_ship_warm_section)}});
 }
 
 } // namespace
@@ -139,14 +140,15 @@ void write_ship_folder(const SavedRun& saved, OutputFolder& output) {
   const Profiles profiles = ship_profiles(saved);
   const Run& run = saved.run;
   const ModelFile& model = run.file(run.recommendation->model);
-  const AppPrefix prefix = app_prefix(run.workload);
+  const SharedPrefix prefix(run.workload.shared_prefix);
+  const auto [one, other] = prefix.diverging_requests();
   const fs::path folder = k_ship_name;
   output.write(folder / "armdyno_settings.h", c_header(run, model, profiles));
   output.write(folder / "armdyno.cmake", cmake_lines(profiles));
   output.write(folder / "armdyno.gradle", assets::k_ship_gradle);
   output.write(folder / "llama-rn-options.js", llama_rn_module(run, model, profiles, prefix));
   // Even if empty, so that an earlier run's text does not stay.
-  output.write(folder / "prefix.jsonl", prefix.requests);
+  output.write(folder / "prefix.jsonl", prefix.empty() ? "" : one + "\n" + other + "\n");
   output.write(folder / "warm.sh", assets::k_ship_warm_script);
   output.write(folder / "serve.sh", server_script(profiles));
   std::error_code no_such_permission; // some disks have none; `sh serve.sh` still works

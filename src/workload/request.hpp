@@ -1,6 +1,6 @@
 #pragma once
 
-#include "workload/ordered_json.hpp"
+#include "util/ordered_json.hpp"
 #include "workload/reply.hpp"
 
 #include <optional>

@@ -73,11 +73,12 @@ std::vector<AdbEntry> list_adb_devices() {
   const auto result = run_command({require_adb(), "devices", "-l"}, Seconds(60));
   if (result.exit_code != 0) {
     const auto host = remote_adb_host();
-    throw SystemError(fmt::format("adb cannot list the phones: {}", result.timed_out ? "no answer" : trim(result.err)),
-                      host ? fmt::format("Start the server on {} with `adb -a server nodaemon`, or unset "
-                                         "ADB_SERVER_SOCKET and ANDROID_ADB_SERVER_ADDRESS.",
-                                         *host)
-                           : "Run `adb kill-server` and try again, or pass --device local to use this machine.");
+    throw SystemError(
+        fmt::format("adb cannot list the phones: {}", result.timed_out ? "no answer" : trim(result.err)),
+        host ? fmt::format("Start the server on {} with `adb start-server` and check the tunnel to it, or unset "
+                           "ADB_SERVER_SOCKET and ANDROID_ADB_SERVER_ADDRESS.",
+                           *host)
+             : "Run `adb kill-server` and try again, or pass --device local to use this machine.");
   }
   return parse_adb_devices(result.out);
 }

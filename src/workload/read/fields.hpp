@@ -1,7 +1,7 @@
 #pragma once
 
 #include "util/json.hpp"
-#include "workload/ordered_json.hpp"
+#include "util/ordered_json.hpp"
 
 #include <set>
 #include <string>

@@ -1,4 +1,4 @@
-#include "chat/prefix.hpp"
+#include "results/shared_prefix.hpp"
 #include "util/error.hpp"
 
 #include <cstdint>

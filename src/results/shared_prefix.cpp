@@ -1,4 +1,4 @@
-#include "chat/prefix.hpp"
+#include "results/shared_prefix.hpp"
 
 #include "util/error.hpp"
 
@@ -19,6 +19,15 @@ SharedPrefix::SharedPrefix(const std::string& text) : m_body{{"messages", Ordere
       m_body[key] = given[key];
     }
   }
+}
+
+std::array<std::string, 2> SharedPrefix::diverging_requests() const {
+  const auto ending_in = [&](const char* message) {
+    OrderedJson request = m_body;
+    add_message(request, "user", message);
+    return request_text(request);
+  };
+  return {ending_in("A"), ending_in("0")};
 }
 
 void add_message(OrderedJson& request, const char* role, const std::string& content) {
