@@ -6,7 +6,7 @@ CONFIGURE = --log-level=ERROR -Wno-dev --no-warn-unused-cli "-DARMDYNO_LLAMA_DIR
 PYTHON = PYTHONPATH=tests build/venv/bin/python
 FUZZ_SECONDS ?= 600
 
-.PHONY: all engine run test lint bench fuzz package clean setup setup-tests
+.PHONY: all engine run test test-arm-host lint bench fuzz package clean setup setup-tests
 .NOTPARALLEL:
 
 all: engine
@@ -33,6 +33,10 @@ test: setup-tests all
 	cmake --build build/app --target unit-tests
 	ctest --test-dir build/app --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest
+
+test-arm-host: setup-tests all
+	tests/arm_host/build
+	$(PYTHON) -m pytest tests/cli/slow_arm_host.py
 
 lint: setup-tests all
 	scripts/lint
