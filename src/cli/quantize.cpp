@@ -99,6 +99,7 @@ ExitCode quantize(const Arguments& arguments) {
   const auto seed = static_cast<uint32_t>(arguments.seed);
   BudgetedFile result;
   if (device) {
+    held_out_reference(model, prompts); // refuses a request that is too long before any kernel is timed
     result = quantize_within_budget(model, *arguments.max_kl, time_kernels(*device, model), {}, prompts, seed);
   } else {
     const CalibrationOptions options{seed, split_prompts(prompts).calibration};

@@ -19,8 +19,9 @@ ARMDYNO_DEFINE_JSON(KlEstimates, multiplied, looked_up)
 
 namespace {
 
-// Finished files lose this many times what the survey finds on calibration text.
-constexpr double k_held_out_factor = 0.77;
+// Finished files lose this many times what the survey finds on calibration text, as the survey does not aim. On
+// prose by people it is 0.42 for both SmolLM2-135M and Granite 350M, and our held-out prose is about a quarter harder.
+constexpr double k_held_out_factor = 0.53;
 constexpr double k_least_loss = 1e-12;
 
 // For guesses: all of SmolLM2's matrices in Q4_0 with an imatrix, and what a weight of each kind loses against others.
