@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -7,15 +9,6 @@ from support.project import PEERS, armdyno, run
 from support.tiny_models import tiny_gguf, write_tiny_model
 
 SMALL = {"hidden_size": 64, "intermediate_size": 256, "num_attention_heads": 2, "max_position_embeddings": 64}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def cache(tmp_path_factory):
-    """A fresh one, so that the search is really made."""
-    folder = tmp_path_factory.mktemp("cache")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ARMDYNO_CACHE", str(folder))
-        yield folder
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +53,9 @@ def test_a_repeat_makes_the_same_file_without_searching(model, tmp_path):
     assert (tmp_path / "first.gguf").read_bytes() == (tmp_path / "second.gguf").read_bytes()
 
 
-def test_a_repeat_makes_a_file_again_that_the_cache_lost(model, tmp_path, cache):
+def test_a_repeat_makes_a_file_again_that_the_cache_lost(model, tmp_path):
     within(model, tmp_path / "first.gguf", 0.5)
-    shutil.rmtree(cache / "calibrated")
+    shutil.rmtree(Path(os.environ["ARMDYNO_CACHE"], "calibrated"))
     within(model, tmp_path / "second.gguf", 0.5)
     assert (tmp_path / "first.gguf").read_bytes() == (tmp_path / "second.gguf").read_bytes()
 
