@@ -100,13 +100,17 @@ Contenders judge_files(Subjects files, const SourceModel& model, const std::vect
     ModelFile& file = subject.file;
     const bool is_original = file.sha256 == model.key;
     try {
-      // Apps carry versions of llama.cpp that round an F16 matrix's input to F16, whatever this one does.
       if (name == "F16" && !is_original && overflows_f16(model)) {
-        throw NotFinite();
+        file.failure = {FailureKind::not_finite,
+                        "its activations pass 65,504, which gives NaN in the older llama.cpp that many apps hold"};
+      } else {
+        file.quality =
+            is_original ? original_quality(*reference) : score_file(*reference, subject.path, {.name = name});
       }
-      file.quality = is_original ? original_quality(*reference) : score_file(*reference, subject.path, {.name = name});
     } catch (const NotFinite&) {
       file.failure = not_finite_failure();
+    }
+    if (file.failure) {
       note(fmt::format("{}: {}", name, file.failure->text()));
       continue;
     }

@@ -21,6 +21,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) { // NOL
   report::to_html(view);
   report::to_markdown(view);
   report::terminal_summary(runs[0]);
-  trials_table(runs[0].run.trials);
+  report::trials_table(runs[0].run.trials);
   return 0;
 }
