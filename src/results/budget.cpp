@@ -15,6 +15,11 @@ namespace {
 constexpr double k_losable_tool_calls = 0.05;
 constexpr double k_one_sided_95 = 0.9;
 
+// Zero if unknown.
+double yardstick_kl(const Budget& budget, const std::string& text) {
+  return budget.yardstick && budget.yardstick->kl_by_text.contains(text) ? budget.yardstick->kl_by_text.at(text) : 0;
+}
+
 void add_kl_limits(const Budget& budget, const Evidence& evidence, std::vector<Miss>& limits) {
   const Quality quality = evidence.quality.value_or(Quality());
   const double kl = evidence.kl.value_or(quality.kl);
@@ -25,9 +30,8 @@ void add_kl_limits(const Budget& budget, const Evidence& evidence, std::vector<M
     if (is_budgeted_text(text)) {
       const double error = quality.kl_error_by_text.contains(text) ? quality.kl_error_by_text.at(text) : 0;
       limits.push_back({Limit::kl, text, text_kl + error + kl - quality.kl, budget.max_kl});
-    } else if (const auto& stock = budget.yardstick;
-               stock && stock->kl > 0 && stock->kl_by_text.contains(text) && stock->kl_by_text.at(text) > 0) {
-      limits.push_back({Limit::other_text, text, text_kl, stock->kl_by_text.at(text) / stock->kl * budget.max_kl});
+    } else if (const double stock = yardstick_kl(budget, text), prose = yardstick_kl(budget, "prose"); stock > 0 && prose > 0) {
+      limits.push_back({Limit::other_text, text, text_kl, stock / prose * budget.max_kl});
     }
   }
 }

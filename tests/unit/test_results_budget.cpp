@@ -21,6 +21,12 @@ TEST(Budget, HoldsOtherTextToTheYardstickScaledToTheBudget) {
   EXPECT_EQ(budget.check({quality_of(0.01, 0.11)}).at(0).limit, Limit::other_text);
 }
 
+TEST(Budget, AYardstickThatFailsOnTheUsersRequestsTightensNothing) {
+  Quality stock = quality_of(0.1, 0.2);
+  stock.kl = stock.kl_by_text["user"] = 0.8;
+  EXPECT_NEAR((Budget{.yardstick = stock}.used({quality_of(0.01, 0.09)})), 0.9, 1e-12);
+}
+
 TEST(Budget, LeavesAMarginOfMemory) {
   const Budget budget{.max_memory_bytes = 1000};
   EXPECT_TRUE(budget.check({.peak_memory_bytes = 980}).empty());

@@ -104,8 +104,8 @@ TEST(Prompts, EveryCommonJsonShapeGivesTheSamePromptAndAnswer) {
            R"({"user": "Hi", "assistant": "Yes"})",
            R"({"instruction": "Hi", "input": "", "output": "Yes"})",
            R"({"prompt": "Hi", "response": {"choices": [{"text": "Yes", "finish_reason": "stop"}]}})",
-           R"({"request": {"input": "Hi"}, "response": {"status_code": 200, "body": {"choices": )"
-           R"([{"message": {"role": "assistant", "content": "Yes", "refusal": null}}]}}})",
+           (R"({"request": {"input": "Hi"}, "response": {"status_code": 200, "body": {"choices": )"
+            R"([{"message": {"role": "assistant", "content": "Yes", "refusal": null}}]}}})"),
            R"({"request": {"prompt": "Hi"}, "response": {"message": {"role": "assistant", "content": "Yes"}}})",
            "{\"role\": \"user\", \"content\": \"Hi\"}\r\n\r\n{\"role\": \"assistant\", \"content\": \"Yes\"}\r\n",
        }) {
