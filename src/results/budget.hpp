@@ -42,7 +42,7 @@ struct Evidence {
 // The one rule for what is good enough, for our files and stock ones alike.
 struct Budget {
   double max_kl = 0.05;
-  // Stock Q4_K_M's. Text outside the budget may be as bad as it would be there, were that file's KL `max_kl`.
+  // Stock Q4_K_M's. Text outside the budget may be as bad as it would be there, were its KL on prose `max_kl`.
   std::optional<Quality> yardstick;
   uint64_t max_memory_bytes = UINT64_MAX;
 
