@@ -64,7 +64,8 @@ Work plan_work(const Arguments& arguments, const fs::path& first_file) {
   const auto requests = read_prompts(*arguments.prompts);
   const RequestSummary summary = summarize_requests(first_file, requests);
   note(describe(summary));
-  const int ctx = context_for(summary.longest_prompt_tokens + std::max(summary.answer_tokens.value_or(0), 512));
+  const int ctx =
+      context_for(summary.longest_prompt_tokens + std::max(summary.answer_tokens.value_or(0), k_longest_answer));
   const Script script = write_script(first_file, requests, ctx);
   return {complete_workload(outline_workload(summary, ctx), script), ctx, script};
 }

@@ -21,8 +21,6 @@ namespace {
 
 // Enough to pair two settings on, and few enough to replay for each.
 constexpr size_t k_tuning_requests = 8;
-// For a request with no limit of its own, since small models can repeat themselves for ever.
-constexpr int k_longest_answer = 512;
 
 struct Question {
   Request request;

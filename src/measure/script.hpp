@@ -10,6 +10,9 @@
 // llama-server on this machine, and are cached.
 namespace armdyno {
 
+// For a request with no limit of its own, since small models can repeat themselves for ever.
+constexpr int k_longest_answer = 512;
+
 struct ScriptLine {
   Request request;
   Reply original;
