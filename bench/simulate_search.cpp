@@ -15,9 +15,7 @@ int main() {
       files.push_back({file.at("name"), file.at("bytes"), file.at("kl"), file.at("prefill"), file.at("decode")});
     }
     testing::SimulatedPhone phone(request.at("seed"), files);
-    const Aim aim{.budget = Seconds(request.contains("budget_s")
-                                        ? request["budget_s"].get<double>()
-                                        : request.at("share_of_sweep").get<double>() * phone.exhaustive_sweep_s())};
+    const Aim aim{.budget = Seconds(request.at("budget_s").get<double>())};
     Lab lab(phone, phone.facts, phone.subjects, {}, 1);
     DeviceTuner tuner(lab, aim);
     tuner.survey();

@@ -11,12 +11,6 @@ namespace {
 
 constexpr int k_attempts = 3;
 
-// The part of a candidate that decides its arithmetic.
-Candidate kernels_of(const Candidate& candidate) {
-  return {candidate.model, candidate.build,
-          only(candidate.settings, [](const Knob& knob) { return knob.arithmetic == Arithmetic::changes; })};
-}
-
 void apply_score(const Reading& score, Trial& trial) {
   trial.kl = score.kl;
   trial.kl_on_device = true;
@@ -55,7 +49,7 @@ Trial& Lab::open_trial(const Candidate& candidate) {
                                                .file_bytes = file.bytes,
                                                .kl = file.quality ? std::optional(file.quality->kl) : std::nullopt,
                                                .agreement = file.agreement});
-    if (const auto scored = m_scores.find(kernels_of(candidate)); scored != m_scores.end()) {
+    if (const auto scored = m_scores.find(candidate.kernels()); scored != m_scores.end()) {
       apply_score(scored->second, trial);
     }
   }
@@ -170,7 +164,7 @@ void Lab::record(Trial& trial, const Reading& reading) {
 }
 
 void Lab::score_on_device(const Candidate& candidate, int tokens) {
-  const Candidate kernels = kernels_of(candidate);
+  const Candidate kernels = candidate.kernels();
   if (m_scores.contains(kernels)) {
     return;
   }
@@ -182,7 +176,7 @@ void Lab::score_on_device(const Candidate& candidate, int tokens) {
   }
   m_scores[kernels] = reading;
   for (const auto& [tried, index] : m_index) {
-    if (kernels_of(tried) == kernels) {
+    if (tried.kernels() == kernels) {
       apply_score(reading, m_trials[index]);
     }
   }
@@ -216,6 +210,13 @@ Probe Lab::short_probe(Part part) const {
   probe.decode_limit_s = slack * (m_best_decode_tok_s > 0 ? probe.generate_tokens / m_best_decode_tok_s : decode_s);
   probe.prompt_tokens = part == Part::decode ? 0 : probe.prompt_tokens;
   probe.generate_tokens = part == Part::prefill ? 0 : probe.generate_tokens;
+  return probe;
+}
+
+Probe Lab::full_prompt_probe() const {
+  Probe probe = short_probe(Part::turn);
+  probe.prefill_limit_s *= static_cast<double>(m_workload.new_tokens()) / probe.prompt_tokens;
+  probe.prompt_tokens = m_workload.new_tokens();
   return probe;
 }
 

@@ -28,6 +28,8 @@ public:
   Probe full_probe() const;
   // A second or so of that part, judged by the fastest speeds so far, at the workload's depth.
   Probe short_probe(Part part) const;
+  // A short decode after the whole prompt.
+  Probe full_prompt_probe() const;
 
   bool has_tried(const Candidate& candidate) const { return m_index.contains(candidate); }
   bool has_failed(const Candidate& candidate) const;

@@ -1,12 +1,15 @@
 #include "measure/placement.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace armdyno {
 namespace {
 
 using CpuSet = std::vector<int>;
+
+constexpr int k_full_capacity = 1024; // the kernel's figure for the fastest core
 
 // The usable CPUs of each cluster, fastest first.
 std::vector<CpuSet> usable_clusters(const DeviceFacts& facts) {
@@ -55,7 +58,32 @@ std::vector<Placement> placements(const DeviceFacts& facts) {
   for (size_t middle = 1; middle + 1 < clusters.size(); ++middle) {
     all.insert({static_cast<int>(clusters[middle].size()), clusters[middle]});
   }
+  CpuSet slowest;
+  for (auto cluster = clusters.rbegin(); clusters.size() > 1 && cluster != clusters.rend(); ++cluster) {
+    for (const int cpu : *cluster) {
+      slowest.insert(std::ranges::upper_bound(slowest, cpu), cpu);
+      const auto threads = static_cast<int>(slowest.size());
+      if (slowest.size() >= clusters.back().size() &&
+          threads < std::min(every_core(facts).threads, every_count_up_to)) {
+        all.insert({threads, slowest});
+      }
+    }
+  }
   return {all.begin(), all.end()};
+}
+
+double relative_power(const Placement& placement, const DeviceFacts& facts) {
+  const CpuSet& cpus = placement.cpus.empty() ? facts.usable_cpus : placement.cpus;
+  double power = 0;
+  int left = placement.threads;
+  for (auto cluster = facts.clusters.rbegin(); cluster != facts.clusters.rend(); ++cluster) {
+    const auto offered =
+        std::ranges::count_if(cluster->cpus, [&](int cpu) { return std::ranges::count(cpus, cpu) > 0; });
+    const int used = std::min<int>(left, offered);
+    power += used * std::pow(cluster->capacity.value_or(k_full_capacity) / double{k_full_capacity}, 2);
+    left -= used;
+  }
+  return power + left;
 }
 
 Settings placed(Settings settings, const Placement& decode, const Placement& prefill, const DeviceFacts& facts) {

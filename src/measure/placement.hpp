@@ -20,8 +20,11 @@ Placement fast_cores(const DeviceFacts& facts);
 Placement every_core(const DeviceFacts& facts);
 
 // Those worth trying, by rising thread count: each count on the fewest fast clusters that hold it, each middle
-// cluster alone, and the two above without pinning.
+// cluster alone, the slowest cores, which stay coolest, and the two above without pinning.
 std::vector<Placement> placements(const DeviceFacts& facts);
+
+// A rough guide to its heat, in units of the fastest core: a core's power goes with the square of its capacity.
+double relative_power(const Placement& placement, const DeviceFacts& facts);
 
 // `settings` with these placements. Pinning one phase pins the caller's thread, so the other is then told all cores.
 Settings placed(Settings settings, const Placement& decode, const Placement& prefill, const DeviceFacts& facts);

@@ -15,6 +15,10 @@ bool Candidate::shares_load_with(const Candidate& other) const {
          only(settings, Invalidates::model) == only(other.settings, Invalidates::model);
 }
 
+Candidate Candidate::kernels() const {
+  return {model, build, only(settings, [](const Knob& knob) { return knob.arithmetic == Arithmetic::changes; })};
+}
+
 Candidate with_default_settings(Candidate candidate) {
   candidate.settings =
       only(candidate.settings, [](const Knob& knob) { return knob.values.empty() || knob.part == Part::request; });

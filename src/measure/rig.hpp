@@ -14,6 +14,8 @@ struct Candidate {
 
   // Whether one loaded runner serves both.
   bool shares_load_with(const Candidate& other) const;
+  // The part of it that decides its arithmetic.
+  Candidate kernels() const;
 };
 ARMDYNO_DECLARE_JSON(Candidate);
 

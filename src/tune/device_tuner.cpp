@@ -2,6 +2,7 @@
 
 #include "tune/emulator_plan.hpp"
 #include "tune/search/endurance.hpp"
+#include "tune/search/rematch.hpp"
 #include "tune/search/requests.hpp"
 
 #include <fmt/core.h>
@@ -27,6 +28,15 @@ struct Timetable {
 
   Seconds sustained_starts, requests_start, request_proof_starts, proof_starts;
 };
+
+std::string rematch_text(const std::optional<Rematch>& rematch) {
+  if (!rematch) {
+    return "";
+  }
+  return rematch->decided ? " The proof contradicted the search, and a second race decided."
+                          : " The proof contradicted the search, and a second race stayed undecided, so this is the "
+                            "steadiest choice.";
+}
 
 } // namespace
 
@@ -85,15 +95,28 @@ std::optional<DeviceTuner::Result> DeviceTuner::search_and_prove(const std::vect
     std::vector<Gain> gains;
     if (m_aim.requests > 0) {
       finalists = race_on_requests(m_lab, m_judge, m_aim, *finalists, times.request_proof_starts, gains);
-      finalists->winner =
-          prove_on_requests(m_lab, m_judge, m_aim, finalists->winner, m_survey.tried, times.proof_starts, gains);
     }
-    if (m_judge.qualifies(finalists->winner)) {
-      Proof proof = prove(m_lab, m_aim, *finalists, m_aim.budget);
-      proof.gains = gains;
-      if (m_judge.may_qualify(finalists->winner)) {
-        return Result{finalists->winner, proof, rule()};
+    const auto prove_winner = [&]() -> std::optional<Proof> {
+      std::vector<Gain> all_gains = gains;
+      if (m_aim.requests > 0) {
+        finalists->winner =
+            prove_on_requests(m_lab, m_judge, m_aim, finalists->winner, m_survey.tried, times.proof_starts, all_gains);
       }
+      if (!m_judge.qualifies(finalists->winner)) {
+        return std::nullopt;
+      }
+      Proof proof = prove(m_lab, m_aim, *finalists, m_aim.budget);
+      proof.gains = all_gains;
+      return proof;
+    };
+    auto proof = prove_winner();
+    const auto rematch = proof ? race_again_if_contradicted(m_lab, m_judge, m_aim, *finalists) : std::nullopt;
+    if (rematch && rematch->winner != finalists->winner) {
+      finalists = {rematch->winner};
+      proof = prove_winner();
+    }
+    if (proof && m_judge.may_qualify(finalists->winner)) {
+      return Result{finalists->winner, *proof, rule() + rematch_text(rematch)};
     }
   }
   return std::nullopt;

@@ -6,6 +6,7 @@
 #include "measure/runner_process.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <csignal>
 #include <numeric>
@@ -38,6 +39,8 @@ SimulatedPhone::SimulatedPhone(uint32_t seed, const std::vector<SimulatedFile>& 
       facts.usable_cpus.push_back(cluster.cpus.back());
       m_core_speed.push_back(cluster_speeds[facts.clusters.size()]);
     }
+    // The kernel's figure is not the speed on these kernels.
+    cluster.capacity = static_cast<int>(700 * m_core_speed.back() * uniform(0.8, 1.2));
     facts.clusters.push_back(cluster);
   }
   facts.builds = {"arm64-plain", "arm64-dotprod", "arm64-dotprod-kleidiai"};
@@ -50,10 +53,10 @@ SimulatedPhone::SimulatedPhone(uint32_t seed, const std::vector<SimulatedFile>& 
                {"arm64-dotprod", {has_i8mm ? uniform(0.6, 0.85) : 1, has_i8mm ? uniform(0.95, 1.03) : 1}},
                {"arm64-i8mm", {}},
                {"kleidiai", {uniform(0.85, 1.2), uniform(0.92, 1.1)}},
-               {"no flash", {uniform(0.9, 1.15), uniform(0.9, 1.08)}},
-               {"q8_0", {uniform(0.8, 1), uniform(0.9, 1.04)}},
-               {"64", {uniform(0.88, 1.03), 1}},
-               {"128", {uniform(0.95, 1.05), 1}},
+               {"no flash", {uniform(0.9, 1.15), uniform(0.9, 1.08), uniform(-0.06, 0.06)}},
+               {"q8_0", {uniform(0.8, 1), uniform(0.9, 1.04), uniform(0, 0.06)}},
+               {"64", {uniform(0.88, 1.03), 1, uniform(-0.08, 0)}},
+               {"128", {uniform(0.95, 1.05), 1, uniform(-0.04, 0)}},
                {"no repack", {uniform(0.35, 0.6), uniform(0.75, 0.95)}}};
   m_prefill_straggling = uniform(0.2, 0.6);
   m_decode_straggling = uniform(0.6, 0.95);
@@ -66,14 +69,24 @@ SimulatedPhone::SimulatedPhone(uint32_t seed, const std::vector<SimulatedFile>& 
   m_throttle_depth = uniform(0.1, 0.5);
   m_heat_lag_s = uniform(30, 120);
   noise = uniform(0.05, 0.2);
+  m_shows_caps = m_random() % 4 > 0;
   m_reference = core_speeds(default_settings(facts, 0), 1);
   for (const auto& file : files) {
     m_files[file.name] = file;
+    m_factors[file.name] = {1, 1, uniform(-0.08, 0.08)};
+    m_factors["kleidiai " + file.name] = {uniform(0.93, 1.07), uniform(0.95, 1.05)};
     subjects[file.name].file = {.name = file.name,
                                 .method = "stock",
                                 .bytes = file.bytes,
                                 .bytes_per_token = file.bytes,
                                 .quality = {{file.kl}}};
+  }
+}
+
+void SimulatedPhone::drop_file_interactions() {
+  for (const auto& [name, file] : m_files) {
+    m_factors.erase(name);
+    m_factors.erase("kleidiai " + name);
   }
 }
 
@@ -115,20 +128,29 @@ SimulatedPhone::Speeds SimulatedPhone::core_speeds(const Settings& settings, dou
           decode * placement_factor(settings.threads, settings.cpus, m_cliff)};
 }
 
-SimulatedPhone::Speeds SimulatedPhone::speeds(const Candidate& candidate, double heat) const {
+SimulatedPhone::Speeds SimulatedPhone::speeds(const Candidate& candidate, double heat, int prompt_tokens) const {
   const Settings& settings = candidate.settings;
   const Build& build = find_build(candidate.build);
   const Speeds raw = core_speeds(settings, clock(heat));
   Speeds result{m_files.at(candidate.model).prefill_tok_s * raw.prefill_tok_s / m_reference.prefill_tok_s,
                 m_files.at(candidate.model).decode_tok_s * raw.decode_tok_s / m_reference.decode_tok_s};
-  for (const std::string& name :
-       {build.kleidiai ? build.base : build.name, std::string(build.kleidiai ? "kleidiai" : ""),
-        std::string(settings.flash_attention ? "" : "no flash"), name_of(settings.kv_type),
-        std::to_string(settings.ubatch), std::string(settings.repack ? "" : "no repack")}) {
+  const auto apply = [&](const std::string& name, double in_prefill = 1, double in_decode = 1) {
     if (const auto found = m_factors.find(name); found != m_factors.end()) {
-      result = {result.prefill_tok_s * found->second.prefill, result.decode_tok_s * found->second.decode};
+      const auto [prefill, decode, with_threads] = found->second;
+      result.prefill_tok_s *= std::pow(prefill * std::pow(settings.batch_threads / 4.0, with_threads), in_prefill);
+      result.decode_tok_s *= std::pow(decode * std::pow(settings.threads / 4.0, with_threads), in_decode);
     }
-  }
+  };
+  apply(candidate.model);
+  apply(build.kleidiai ? build.base : build.name);
+  apply(build.kleidiai ? "kleidiai" : "");
+  apply(build.kleidiai ? "kleidiai " + candidate.model : "");
+  apply(settings.repack ? "" : "no repack");
+  // A short prompt hides most of attention's part, and any micro-batch that holds it whole.
+  const double share_of_prompt = static_cast<double>(prompt_tokens) / k_turn.prompt_tokens;
+  apply(settings.flash_attention ? "" : "no flash", share_of_prompt);
+  apply(name_of(settings.kv_type), share_of_prompt);
+  apply(std::to_string(std::bit_ceil<unsigned>(std::clamp(prompt_tokens, 64, settings.ubatch))), 1, 0);
   return result;
 }
 
@@ -157,6 +179,9 @@ Reading SimulatedPhone::time(const Candidate& candidate, const Probe& probe) {
   if (!m_loaded || !m_loaded->shares_load_with(candidate)) {
     reading.spent_s += load_s(candidate) + 0.4;
     work(reading.spent_s, 0.2);
+  } else if (probe.prompt_tokens > 0 &&
+             only(m_loaded->settings, Invalidates::context) != only(candidate.settings, Invalidates::context)) {
+    reading.spent_s += 0.4; // to warm a new context up
   }
   m_loaded = candidate;
   if (!runs(candidate)) {
@@ -173,9 +198,9 @@ Reading SimulatedPhone::time(const Candidate& candidate, const Probe& probe) {
   const Settings& settings = candidate.settings;
   Sample& sample = reading.sample;
   if (probe.prompt_tokens > 0) {
-    sample.prefill_tok_s =
-        run_part(probe.prompt_tokens, 8, probe.prefill_limit_s, speeds(candidate, m_heat).prefill_tok_s,
-                 power(settings.batch_threads, settings.batch_cpus), sample.prompt_tokens);
+    sample.prefill_tok_s = run_part(probe.prompt_tokens, 8, probe.prefill_limit_s,
+                                    speeds(candidate, m_heat, probe.prompt_tokens).prefill_tok_s,
+                                    power(settings.batch_threads, settings.batch_cpus), sample.prompt_tokens);
   }
   if (probe.generate_tokens > 0) {
     sample.decode_tok_s =
@@ -183,6 +208,8 @@ Reading SimulatedPhone::time(const Candidate& candidate, const Probe& probe) {
                  power(settings.threads, settings.cpus), sample.generate_tokens);
   }
   sample.temperature_c = 30 + 50 * m_heat;
+  constexpr int step_khz = 100'000;
+  sample.clock_limit_khz = {step_khz * static_cast<int>(std::lround(25 * (m_shows_caps ? clock(m_heat) : 1)))};
   const uint64_t weights = m_files.at(candidate.model).bytes;
   reading.peak_memory_bytes = weights + (settings.mmap && settings.repack ? weights / 2 : 0) +
                               (settings.kv_type == KvType::f16 ? 100'000'000 : 55'000'000);
@@ -259,18 +286,44 @@ std::vector<Candidate> SimulatedPhone::space_without_threads() const {
   return space;
 }
 
+std::vector<Placement> SimulatedPhone::every_placement() const {
+  std::vector<Placement> all{{0}};
+  for (const Cluster& cluster : facts.clusters) {
+    for (Placement placement : std::vector(all)) {
+      for (const int cpu : cluster.cpus) {
+        ++placement.threads;
+        placement.cpus.push_back(cpu);
+        all.push_back(placement);
+      }
+    }
+  }
+  all.erase(all.begin());
+  return all;
+}
+
 Candidate SimulatedPhone::true_best(double max_kl) const {
   Candidate winner;
   double best = HUGE_VAL;
-  const auto options = placements(facts);
+  const auto options = every_placement();
   for (Candidate candidate : space_without_threads()) {
-    for (size_t pair = 0; pair < options.size() * options.size() && kl(candidate) <= max_kl; ++pair) {
-      candidate.settings =
-          placed(candidate.settings, options[pair / options.size()], options[pair % options.size()], facts);
-      const Speeds cool = speeds(candidate, 0);
-      if (turn_s(cool.prefill_tok_s, cool.decode_tok_s) < best && sustained_turn_s(candidate) < best) {
-        best = sustained_turn_s(candidate);
-        winner = candidate;
+    if (kl(candidate) > max_kl) {
+      continue;
+    }
+    std::vector<Speeds> cool;
+    for (const Placement& option : options) {
+      candidate.settings = placed(candidate.settings, option, option, facts);
+      cool.push_back(speeds(candidate, 0));
+    }
+    // The later options are the faster, and rule most others out.
+    for (size_t pair = options.size() * options.size(); pair-- > 0;) {
+      const size_t decode = pair / options.size();
+      const size_t prefill = pair % options.size();
+      if (turn_s(cool[prefill].prefill_tok_s, cool[decode].decode_tok_s) < best) {
+        candidate.settings = placed(candidate.settings, options[decode], options[prefill], facts);
+        if (const double seconds = sustained_turn_s(candidate); seconds < best) {
+          best = seconds;
+          winner = candidate;
+        }
       }
     }
   }

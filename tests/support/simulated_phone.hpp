@@ -1,5 +1,6 @@
 #pragma once
 
+#include "measure/placement.hpp"
 #include "measure/rig.hpp"
 #include "measure/subject.hpp"
 #include "tune/aim.hpp"
@@ -18,7 +19,8 @@ struct SimulatedFile {
 };
 
 // A phone drawn from a seed: big and little cores, a cliff from too many threads, throttling that follows the power
-// drawn, 5 to 20% noise on every sample, and slow drift. Its time is counted, not waited for.
+// drawn, files and settings whose worth depends on the threads and the build, 5 to 20% noise on every sample, and slow
+// drift. Its time is counted, not waited for.
 class SimulatedPhone : public Rig {
 public:
   SimulatedPhone(uint32_t seed, const std::vector<SimulatedFile>& files);
@@ -28,8 +30,12 @@ public:
   Reading score(const Candidate& candidate, int tokens) override;
   Reading cool_down(Seconds limit) override;
 
+  // So that the files differ in speed by what they were given alone, on every build and with any threads.
+  void drop_file_interactions();
+
   // The truth that a search is after: a turn's time once the heat has settled, without noise.
   double sustained_turn_s(const Candidate& candidate) const;
+  // Over any number of each cluster's cores, which is more than a search is offered.
   Candidate true_best(double max_kl) const;
   // A frugal sweep: one cool turn for each point, both thread settings varied together, repacking and mapping left out.
   double exhaustive_sweep_s() const;
@@ -47,6 +53,7 @@ private:
   };
   struct Factors {
     double prefill = 1, decode = 1;
+    double with_threads = 0; // both are multiplied by a quarter of the threads, to this power
   };
 
   double uniform(double low, double high);
@@ -54,11 +61,12 @@ private:
   double power(int threads, const std::vector<int>& cpus) const;
   double clock(double heat) const;
   Speeds core_speeds(const Settings& settings, double clock) const;
-  Speeds speeds(const Candidate& candidate, double heat) const;
+  Speeds speeds(const Candidate& candidate, double heat, int prompt_tokens = Workload().prompt_tokens) const;
   bool runs(const Candidate& candidate) const;
   double kl(const Candidate& candidate) const;
   double load_s(const Candidate& candidate) const;
   void work(double seconds, double power);
+  std::vector<Placement> every_placement() const;
   std::vector<Candidate> space_without_threads() const;
 
   std::mt19937 m_random;
@@ -68,6 +76,7 @@ private:
   double m_prefill_straggling, m_decode_straggling, m_memory_saturation, m_barrier, m_unpinned;
   int m_cliff_threads;
   double m_cliff, m_throttle_onset, m_throttle_depth, m_heat_lag_s;
+  bool m_shows_caps; // some phones throttle where cpufreq does not see it
   Speeds m_reference{};
   double m_heat = 0; // 1 is where all cores at full clock would settle
   double m_drift = 0;

@@ -2,6 +2,7 @@
 #include "measure/placement.hpp"
 #include "support/simulated_phone.hpp"
 #include "tune/device_tuner.hpp"
+#include "tune/search/speed_model.hpp"
 #include "util/error.hpp"
 
 #include <gmock/gmock.h>
@@ -83,7 +84,9 @@ TEST(DeviceTuner, AmongTiesPrefersHigherQuality) {
   // Noise decides some races, so the preference shows in the count.
   int higher_quality = 0;
   for (uint32_t seed = 1; seed <= 30; ++seed) {
-    const auto tuned = tune_phone(seed, {}, {{"a", 400'000'000, 0.04, 150, 30}, {"b", 400'000'000, 0.01, 150, 30}});
+    SimulatedPhone phone(seed, {{"a", 400'000'000, 0.04, 150, 30}, {"b", 400'000'000, 0.01, 150, 30}});
+    phone.drop_file_interactions();
+    const auto tuned = tune_on(phone, phone, {});
     higher_quality += tuned.result->winner.model == "b" ? 1 : 0;
   }
   EXPECT_GE(higher_quality, 19);
@@ -99,6 +102,8 @@ TEST(DeviceTuner, TriesOnlyWhatLlamaRnAccepts) {
 
 TEST(DeviceTuner, ReportsFreshSamplesAndEachFactorApart) {
   SimulatedPhone phone(6, k_files);
+  phone.drop_file_interactions();
+  phone.noise = 0.05;
   const Tuned tuned = tune_on(phone, phone, {.limits = {.max_kl = 0.2}});
   const Trial& winner = *std::ranges::find_if(tuned.trials, [&](const Trial& trial) {
     return Candidate{trial.model, trial.build, trial.settings} == tuned.result->winner;
@@ -189,6 +194,36 @@ struct Cable : Rig {
   int left;
 };
 
+// Once the search is over, another program takes a core from whatever runs more than two threads.
+struct LateLoad : Cable {
+  explicit LateLoad(Rig& phone) : Cable(phone, -1) {}
+  Reading time(const Candidate& candidate, const Probe& probe) override {
+    Reading reading = Cable::time(candidate, probe);
+    const bool is_proof = probe.generate_tokens == Workload().generate_tokens;
+    has_come |= is_proof;
+    if (has_come && candidate.settings.threads > 2 && reading.sample.decode_tok_s) {
+      *reading.sample.decode_tok_s /= ++disturbed % 3 == 0 ? 1 : 20;
+    }
+    return reading;
+  }
+
+  bool has_come = false;
+  int disturbed = 0;
+};
+
+TEST(DeviceTuner, RacesAgainWhenTheProofContradictsTheSearch) {
+  int explained = 0;
+  for (uint32_t seed = 1; seed <= 6; ++seed) {
+    SimulatedPhone phone(seed, k_files);
+    LateLoad loaded(phone);
+    const auto [winner, proof, rule] = tune_on(loaded, phone, {}).result.value();
+    EXPECT_LE(winner.settings.threads, 2) << seed;
+    explained += rule.find("contradicted") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_GE(explained, 3); // the others had picked two threads anyway
+  EXPECT_THAT(tune_phone(1, {}).result->rule, ::testing::Not(::testing::HasSubstr("contradicted")));
+}
+
 TEST(DeviceTuner, AnInterruptedSearchResumesWithoutRepeatingASample) {
   const Tuned unbroken = tune_phone(7, {.quick = true});
   const TemporaryDirectory folder;
@@ -223,6 +258,32 @@ TEST(DeviceTuner, AResumedSearchTriesAgainWhatFailedForAPassingReason) {
   phone.killed_above_bytes = UINT64_MAX;
   JournalRig journal(phone, path);
   EXPECT_EQ(tune_on(journal, phone, {.quick = true}).result.value().winner.model, "Q4_K_M");
+}
+
+TEST(SpeedModel, LearnsEachFactorFromSamplesThatVaryThemAll) {
+  const SimulatedPhone phone(1, k_files);
+  const Space space(phone.facts, {},
+                    {{"Q8_0", "arm64-dotprod"},
+                     {"Q8_0", "arm64-dotprod", {.flash_attention = false}},
+                     {"Q4_0", "arm64-dotprod"},
+                     {"Q4_0", "arm64-dotprod", {.flash_attention = false}}});
+  const auto truth = [&](const Point& point) {
+    const Candidate candidate = space.at(point);
+    return (candidate.model == "Q4_0" ? 30 : 20) * (candidate.settings.flash_attention ? 1 : 1.08) *
+           std::sqrt(candidate.settings.threads);
+  };
+  const Workload turn;
+  SpeedModel model(space, Part::decode, turn);
+  std::mt19937 random(1);
+  for (int count = 0; count < 600; ++count) {
+    const Point point{random() % 4, random() % 3, 0};
+    const double drift = count < 300 ? 1 : 0.9;
+    model.learn(point, {.at_s = 1.0 * count,
+                        .decode_tok_s = drift * truth(point) * std::lognormal_distribution(0.0, 0.1)(random)});
+  }
+  for (size_t setup = 0; setup < 4; ++setup) {
+    EXPECT_NEAR(std::exp(model.expected().log_tok_s(setup, 1)) / truth({setup, 1, 0}), 0.9, 0.05);
+  }
 }
 
 TEST(CommonFile, MustQualifyEverywhereAndCountsEachDeviceAlike) {

@@ -8,6 +8,8 @@ namespace {
 constexpr Seconds k_longest_run{300};
 constexpr Seconds k_useful_run{60};
 constexpr double k_sample_s = 1.5;
+// Runs follow one another, so they differ by about this much for no reason that more samples would remove.
+constexpr double k_drift = 0.03;
 
 // A turn in miniature, so that prefill and decode heat the device in their true proportions.
 Probe miniature_turn(const Lab& lab, const Candidate& candidate) {
@@ -45,7 +47,7 @@ public:
       return -1;
     }
     const LogMean ratio = log_quotient(*a, *b);
-    return ratio.mean + errors * ratio.error;
+    return ratio.mean + errors * std::hypot(ratio.error, k_drift);
   }
 
 private:
@@ -62,9 +64,10 @@ Finalists choose_on_sustained_speed(Lab& lab, Judge& judge, const Aim& aim, Fina
   std::vector<Candidate> challengers;
   if (aim.goal != Goal::memory) {
     challengers = finalists.cooler;
+    challengers.insert(challengers.begin() + std::min<ptrdiff_t>(std::ssize(challengers), 1), finalists.rivals.begin(),
+                       finalists.rivals.end());
     const auto affordable = static_cast<size_t>(std::max((deadline - lab.used()) / k_useful_run - 1, 1.0));
     challengers.resize(std::min(challengers.size(), affordable));
-    challengers.insert(challengers.end(), finalists.rivals.begin(), finalists.rivals.end());
   }
   Endurance endurance(lab, aim, miniature_turn(lab, incumbent));
   const auto round_share = [&] { return (deadline - lab.used()) / static_cast<double>(challengers.size() + 1); };

@@ -7,8 +7,6 @@ namespace armdyno {
 namespace {
 
 constexpr double k_worthwhile_memory = 1.05;
-// What a tie may cost. Smaller than a reported tie, since several choices are made in a row.
-constexpr double k_affordable_gap = 0.01;
 
 } // namespace
 
@@ -44,8 +42,7 @@ bool Judge::qualifies(const Candidate& candidate) {
   if (!m_lab.has_tried(candidate) ||
       (m_lab.trial(candidate).peak_memory_bytes.value_or(0) + ample_bytes > m_aim.limits.max_memory_bytes &&
        std::ranges::none_of(m_lab.trial(candidate).samples, is_whole))) {
-    Probe probe = m_lab.short_probe(Part::turn);
-    probe.prompt_tokens = whole_prompt;
+    Probe probe = m_lab.full_prompt_probe();
     probe.prefill_limit_s = Probe().prefill_limit_s;
     m_lab.run_block({candidate}, [&](auto&) { return probe; }, Phase::search);
   }
@@ -55,10 +52,14 @@ bool Judge::qualifies(const Candidate& candidate) {
   if (m_lab.subjects().at(candidate.model).file.quality) {
     // Scoring runs the output head for every token, so it goes at about half the speed of prefill.
     const auto prefill = mean_speed(m_lab.trial(candidate).samples, Part::prefill, m_lab.workload());
-    const double seconds = m_aim.budget.count() * (m_aim.quick ? 0.015 : 0.03);
+    const double seconds = time_to_score().count();
     m_lab.score_on_device(candidate, std::max(static_cast<int>(prefill ? seconds * prefill->value() / 2 : 0), 200));
   }
   return may_qualify(candidate);
+}
+
+Seconds Judge::time_to_score() const {
+  return m_aim.budget * (m_aim.quick ? 0.015 : 0.03);
 }
 
 double Judge::merit(const Candidate& candidate) const {
@@ -77,26 +78,16 @@ bool Judge::is_preferable(const Candidate& a, const Candidate& b) const {
                       each.settings.speculation.kind != Drafter::none);
   };
   const auto memory = [&](const Candidate& each) {
-    return static_cast<double>(m_lab.trial(each).peak_memory_bytes.value_or(0));
+    return m_lab.has_tried(each) ? static_cast<double>(m_lab.trial(each).peak_memory_bytes.value_or(0)) : 0;
   };
-  return loss(a) != loss(b) ? loss(a) < loss(b) : memory(a) * k_worthwhile_memory < memory(b);
+  return loss(a) != loss(b) ? loss(a) < loss(b) : memory(a) > 0 && memory(a) * k_worthwhile_memory < memory(b);
 }
 
 std::vector<Standing> Judge::order(const std::vector<Candidate>& candidates, const RaceRules& rules) {
   if (candidates.size() == 1) {
     return {{candidates[0]}};
   }
-  std::vector<Candidate> racing = candidates;
-  if (m_aim.goal == Goal::memory) {
-    m_lab.run_block(candidates, [&](auto&) { return rules.probe; }, Phase::search);
-    std::erase_if(racing, [&](auto& each) { return !may_qualify(each); });
-    double best = 0;
-    for (const auto& candidate : racing) {
-      best = std::max(best, merit(candidate));
-    }
-    std::erase_if(racing, [&](auto& each) { return merit(each) * k_memory_noise < best; });
-  }
-  auto standings = race(m_lab, racing, rules);
+  auto standings = race(m_lab, candidates, rules);
   for (size_t rival = 1; rival < standings.size(); ++rival) {
     const LogMean& ratio = standings[rival].against_leader;
     if (ratio.mean > -k_affordable_gap && ratio.freedom > 0 &&

@@ -5,6 +5,9 @@
 
 namespace armdyno {
 
+// What a tie may cost, to get higher quality or less memory.
+constexpr double k_affordable_gap = 0.01;
+
 // Applies the aim's limits and preferences to a lab's candidates.
 class Judge {
 public:
@@ -18,6 +21,10 @@ public:
   bool may_qualify(const Candidate& candidate) const;
   // Makes sure: measures its memory over a whole turn, and its quality through the device's kernels.
   bool qualifies(const Candidate& candidate);
+  // What that may take, in device time.
+  Seconds time_to_score() const;
+  // Between two that are as fast: it has the higher quality or, failing that, needs clearly less memory.
+  bool is_preferable(const Candidate& a, const Candidate& b) const;
 
   // The goal's speed or the inverse of memory, from all its samples so far; only ratios of it matter. Zero if unknown.
   double merit(const Candidate& candidate) const;
@@ -28,7 +35,6 @@ public:
 
 private:
   std::vector<Standing> order(const std::vector<Candidate>& candidates, const RaceRules& rules);
-  bool is_preferable(const Candidate& a, const Candidate& b) const;
 
   Lab& m_lab;
   const Aim& m_aim;

@@ -66,11 +66,13 @@ std::vector<Contrast> plan_contrasts(const Lab& lab, const Aim& aim, const Candi
   return contrasts;
 }
 
-// The whole workload, except that what is far slower than the winner is cut short.
-Probe contrast_probe(const Lab& lab, const Candidate& winner) {
+// The whole workload, except that what is far slower than the winner is cut short, as is all if there is little time.
+Probe contrast_probe(const Lab& lab, const Candidate& winner, Seconds each) {
+  const auto turns_per_s = mean_speed(lab.trial(winner).samples, Part::turn, lab.workload());
+  const double turns = std::clamp(turns_per_s ? each.count() * turns_per_s->value() : 0, 0.25, 1.5);
   const auto limit = [&](Part part, int tokens) {
     const auto speed = mean_speed(lab.trial(winner).samples, part, lab.workload());
-    return std::max(1.0, speed ? 1.5 * tokens / speed->value() : 0);
+    return std::max(1.0, speed ? turns * tokens / speed->value() : 0);
   };
   Probe probe = lab.full_probe();
   probe.prefill_limit_s = limit(Part::prefill, probe.prompt_tokens);
@@ -88,7 +90,9 @@ std::optional<LogMean> final_ratio(const Lab& lab, const Candidate& a, const Can
 
 void measure_afresh(Lab& lab, const Aim& aim, const Finalists& finalists, const std::vector<Contrast>& contrasts,
                     Seconds deadline) {
-  const Probe shortened = contrast_probe(lab, finalists.winner);
+  // Loading takes about as long again.
+  const size_t samples = k_least_blocks * (contrasts.size() + finalists.rivals.size() + 1);
+  const Probe shortened = contrast_probe(lab, finalists.winner, (deadline - lab.used()) / (2 * samples));
   const auto probe = [&](const Candidate& each) { return each == finalists.winner ? lab.full_probe() : shortened; };
   Seconds last_block{0};
   for (int block = 0; block < (aim.quick ? k_usual_blocks + 2 : 4 * k_usual_blocks); ++block) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "tune/search/forecast.hpp"
+
+namespace armdyno {
+
+// Samples of many placements share one temperature, so they hide that a frugal one would run at higher clocks if it
+// ran alone. While the device is seen to cap its clocks, this allows for that.
+class Heat {
+public:
+  Heat(const Space& space, const DeviceFacts& facts);
+
+  // In the order that they were taken.
+  void learn(const Point& point, const Sample& sample);
+  // Prices each placement of one phase, with the other phase placed at its best.
+  void reckon(const Forecast& forecast);
+  // With the speeds that each placement would sustain.
+  Forecast sustained(Forecast forecast) const;
+
+  // In proportion to the goal's time on a device that is limited by power alone.
+  double throttled_s(const Forecast& forecast, const Point& point) const;
+
+private:
+  std::vector<double> m_powers, m_prefill_losses, m_decode_losses; // by placement
+  double m_highest_caps_khz = 0;
+  double m_recent_loss = 0; // of clock, on the log scale
+  double m_recent_power = 0;
+};
+
+} // namespace armdyno

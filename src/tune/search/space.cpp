@@ -1,0 +1,76 @@
+#include "tune/search/space.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace armdyno {
+namespace {
+
+Candidate setup_of(Candidate candidate) {
+  candidate.settings =
+      only(candidate.settings, [](const Knob& knob) { return knob.invalidates != Invalidates::threads; });
+  return candidate;
+}
+
+bool needs_as_much_memory(const Candidate& a, const Candidate& b) {
+  const Settings& ours = a.settings;
+  const Settings& theirs = b.settings;
+  return a.model == b.model && a.build == b.build && ours.kv_type <= theirs.kv_type && ours.ubatch >= theirs.ubatch &&
+         ours.flash_attention <= theirs.flash_attention && ours.mmap >= theirs.mmap && ours.repack >= theirs.repack;
+}
+
+} // namespace
+
+Space::Space(const DeviceFacts& facts, const Aim& aim, const std::vector<Candidate>& setups)
+    : m_facts(facts), m_ties_phases(!aim.takes(&Settings::batch_threads)) {
+  std::set<Candidate> distinct;
+  std::ranges::transform(setups, std::inserter(distinct, distinct.end()), setup_of);
+  m_setups.assign(distinct.begin(), distinct.end());
+  std::set<Placement> options;
+  for (const Placement& each : armdyno::placements(facts)) {
+    options.insert(aim.takes(&Settings::cpus) ? each : Placement{each.threads});
+  }
+  m_placements.assign(options.begin(), options.end());
+  m_open_setups.assign(m_setups.size(), true);
+}
+
+Candidate Space::at(const Point& point) const {
+  Candidate candidate = m_setups[point.setup];
+  candidate.settings = placed(candidate.settings, m_placements[point.decode], m_placements[point.prefill], m_facts);
+  return candidate;
+}
+
+std::optional<Point> Space::find(const Candidate& candidate) const {
+  const auto index_of = [&](int threads, const std::vector<int>& cpus) -> size_t {
+    const Placement placement{threads, cpus == m_facts.usable_cpus ? std::vector<int>() : cpus};
+    return std::ranges::find(m_placements, placement) - m_placements.begin();
+  };
+  const Settings& settings = candidate.settings;
+  const Point point{static_cast<size_t>(std::ranges::lower_bound(m_setups, setup_of(candidate)) - m_setups.begin()),
+                    index_of(settings.threads, settings.cpus), index_of(settings.batch_threads, settings.batch_cpus)};
+  const bool exists = point.setup < m_setups.size() && std::max(point.decode, point.prefill) < m_placements.size();
+  return exists && at(point) == candidate ? std::optional(point) : std::nullopt;
+}
+
+void Space::close_like(const Trial& trial, const std::vector<Miss>& misses) {
+  if (!trial.failure && misses.empty()) {
+    return;
+  }
+  if (trial.failure && !trial.samples.empty() && trial.samples.back().discarded == Flaw::misplaced) {
+    m_may_pin = false;
+    return;
+  }
+  const Candidate bad = setup_of({trial.model, trial.build, trial.settings});
+  const bool lacks_memory =
+      trial.failure ? trial.failure->kind == FailureKind::no_memory : misses[0].limit == Limit::memory;
+  const bool blames_kernels = trial.failure ? trial.failure->is_lasting() : !lacks_memory;
+  for (size_t index = 0; index < m_setups.size(); ++index) {
+    const Candidate& other = m_setups[index];
+    if (other == bad || (lacks_memory && needs_as_much_memory(other, bad)) ||
+        (blames_kernels && other.kernels() == bad.kernels())) {
+      m_open_setups[index] = false;
+    }
+  }
+}
+
+} // namespace armdyno
