@@ -60,13 +60,18 @@ llama_model_ptr load_model(const std::filesystem::path& gguf, llama_model_params
 }
 
 llama_context_ptr make_context(llama_model& model, llama_context_params params) {
-  params.n_threads = params.n_threads_batch = host_threads();
+  params.n_threads = params.n_threads_batch = unshared_threads();
   llama_context_ptr context(llama_init_from_model(&model, params));
   if (!context) {
     throw SystemError("llama.cpp cannot create a context: " + take_llama_errors(),
                       "Close other programs or use a smaller model.");
   }
   return context;
+}
+
+void share_cores(llama_context& context) {
+  const int threads = unshared_threads();
+  llama_set_n_threads(&context, threads, threads);
 }
 
 } // namespace armdyno

@@ -17,8 +17,11 @@ void capture_llama_log();
 // The errors that llama.cpp has logged since this was last called.
 std::string take_llama_errors();
 
-// These call init_llama(), and throw with llama.cpp's own reason. Contexts get host_threads().
+// These call init_llama(), and throw with llama.cpp's own reason. Contexts get unshared_threads().
 llama_model_ptr load_model(const std::filesystem::path& gguf, llama_model_params params = llama_model_default_params());
 llama_context_ptr make_context(llama_model& model, llama_context_params params);
+
+// Call between batches: it leaves to other programs the cores that they are using.
+void share_cores(llama_context& context);
 
 } // namespace armdyno

@@ -209,7 +209,13 @@ Quality score_file(const Reference& reference, const std::filesystem::path& gguf
     const auto context =
         make_context(*model, scoring_context_params(scoring_context(reference, options.depth), kv_type));
     Predictor predictor(context.get());
-    return score_with(reference, [&](const ScoreQuery& query) { return predictor.score(query); }, options);
+    return score_with(
+        reference,
+        [&](const ScoreQuery& query) {
+          share_cores(*context);
+          return predictor.score(query);
+        },
+        options);
   });
 }
 

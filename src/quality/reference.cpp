@@ -175,6 +175,7 @@ std::vector<ReferencePassage> record_passages(const SourceModel& source, const s
   std::vector<ReferencePassage> passages;
   for (const auto& [text, tokens, first_scored] : texts) {
     check_interrupt();
+    share_cores(*context);
     passages.push_back(record_passage(predictor, *model, text, tokens, first_scored));
     progress.advance(static_cast<double>(passages.back().positions()));
   }

@@ -120,6 +120,7 @@ public:
       batch.add(tokens.back(), static_cast<llama_pos>(tokens.size() - 1), static_cast<llama_seq_id>(slot),
                 Output::logits);
     }
+    share_cores(*m_context);
     batch.decode(m_context.get());
     std::vector<float*> logits(m_slots.size());
     for (size_t slot = 0; slot < m_slots.size(); ++slot) {
@@ -147,6 +148,7 @@ private:
       for (; position < end; ++position) {
         batch.add(tokens[position], position, sequence, Output::none);
       }
+      share_cores(*m_context);
       batch.decode(m_context.get());
       m_progress.advance(size);
     }

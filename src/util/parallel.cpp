@@ -1,20 +1,63 @@
 #include "util/parallel.hpp"
 
+#include "util/file.hpp"
 #include "util/interrupt.hpp"
 #include "util/paths.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>
 #include <atomic>
+#include <ctime>
 #include <mutex>
+#include <sched.h>
 #include <thread>
+#include <unistd.h>
 #include <vector>
 
 namespace armdyno {
 
+namespace {
+
+// What other programs have used so far of the CPUs that this one may run on.
+Seconds cpu_time_of_others() {
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  const std::string table = read_file("/proc/stat");
+  double ticks = 0;
+  for (const std::string_view line : lines(table)) {
+    const auto fields = words(line); // cpuN, user, nice, system
+    const auto cpu = line.starts_with("cpu") ? parse_number<int>(fields[0].substr(3)) : std::nullopt;
+    for (int field = 1; cpu && CPU_ISSET(*cpu, &allowed) && field <= 3; ++field) {
+      ticks += parse_number<double>(fields.at(field)).value_or(0);
+    }
+  }
+  return Seconds(ticks / static_cast<double>(sysconf(_SC_CLK_TCK)) -
+                 static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+}
+
+} // namespace
+
 int host_threads() {
   static const int threads = std::max(1, parse_number<int>(environment("ARMDYNO_THREADS").value_or(""))
                                              .value_or(static_cast<int>(std::thread::hardware_concurrency())));
+  return threads;
+}
+
+int unshared_threads() {
+  constexpr Seconds window{0.25};
+  // A program that must share its core gets half of it or so.
+  constexpr double harmless_share = 0.3;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  static Stopwatch since;
+  static Seconds before = cpu_time_of_others();
+  static int threads = host_threads();
+  if (const Seconds elapsed = since.elapsed(); elapsed >= window) {
+    const Seconds now = cpu_time_of_others();
+    const double free = std::thread::hardware_concurrency() - (now - std::exchange(before, now)) / elapsed;
+    threads = std::clamp(static_cast<int>(free + harmless_share), 1, host_threads());
+    since = {};
+  }
   return threads;
 }
 

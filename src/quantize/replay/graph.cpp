@@ -284,6 +284,7 @@ void ObservedContext::run(const std::vector<Tokens>& texts) {
     }
     ++sequence;
   }
+  share_cores(*m_context);
   batch.decode(m_context.get());
   if (m_failure) {
     std::rethrow_exception(std::exchange(m_failure, nullptr));
