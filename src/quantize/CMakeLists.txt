@@ -3,6 +3,7 @@ target_compile_options(armdyno_quantize PRIVATE ${vector_flags})
 embed_file(quantize k_calibration_openings calibration/text/openings.json)
 embed_file(quantize k_calibration_requests calibration/text/requests.json)
 embed_file(quantize k_calibration_languages calibration/text/languages.txt)
+embed_file(quantize k_calibration_prose calibration/text/prose.txt)
 
 set(replay_sources replay ../linalg)
 set(rounding_sources ${replay_sources} calibration rounding calibrated.cpp)

@@ -7,6 +7,7 @@ namespace assets {
 extern const std::string_view k_calibration_openings;
 extern const std::string_view k_calibration_requests;
 extern const std::string_view k_calibration_languages;
+extern const std::string_view k_calibration_prose;
 } // namespace assets
 
 namespace {
@@ -29,6 +30,10 @@ std::span<const std::string_view> calibration_requests() {
 
 std::string_view calibration_languages() {
   return assets::k_calibration_languages;
+}
+
+std::string_view calibration_prose() {
+  return assets::k_calibration_prose;
 }
 
 } // namespace armdyno

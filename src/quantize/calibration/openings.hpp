@@ -10,7 +10,9 @@ namespace armdyno {
 std::span<const std::string_view> calibration_openings();
 std::span<const std::string_view> calibration_requests();
 
-// Ready-made text in other languages, which small models soon drift out of when they write it themselves.
+// Ready-made text: English and code in many styles, and other languages. Its people, places and figures are not meant
+// as facts.
+std::string_view calibration_prose();
 std::string_view calibration_languages();
 
 } // namespace armdyno

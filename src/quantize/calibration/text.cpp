@@ -21,15 +21,16 @@ namespace {
 constexpr int k_window_tokens = 512;
 constexpr int k_passages_per_window = 2;
 constexpr int k_fewest_windows = 4;
+constexpr float k_prose_temperature = 0.9F; // hotter text rambles, and teaches less
 constexpr int k_most_tokens = 32768;
 constexpr uintmax_t k_large_model_bytes = 2'000'000'000;
 
-enum Kind { prose, chat, languages };
+enum Kind { prose, written, chat, languages };
 
-// Any first few windows stand for the whole. Other languages are ready-made, as small models soon drift out of them.
-constexpr std::array k_mix = {prose, languages, prose, chat, prose, prose,     languages, chat,
-                              prose, prose,     prose, chat, prose, languages, prose,     chat};
-
+// Any first few windows stand for the whole. Most text is ready-made, which teaches more than what a small model
+// writes.
+constexpr std::array k_mix = {written, languages, written, chat,    written, prose,     languages, written,
+                              chat,    written,   prose,   written, written, languages, written,   chat};
 // Narrow models need few tokens to pin their statistics down.
 std::vector<Kind> window_kinds(const llama_model& model, int window_tokens) {
   const int tokens = std::min(64 * llama_model_n_embd(&model), k_most_tokens);
@@ -106,10 +107,12 @@ std::vector<Tokens> sample_windows(const SourceModel& source, uint32_t seed) {
   passages[prose] =
       sample_passages(*model, prose_starts(*model, prose_count * k_passages_per_window, passage_tokens / 2),
                       {.seed = seed,
+                       .temperature = k_prose_temperature,
                        .min_new_tokens = passage_tokens,
                        .max_new_tokens = passage_tokens,
                        .max_tokens = passage_tokens,
                        .label = "Writing calibration prose"});
+  passages[written] = cut_into_passages(text_tokens(*model, calibration_prose()), length);
   passages[languages] = cut_into_passages(text_tokens(*model, calibration_languages()), length);
 
   std::vector<Tokens> windows;
@@ -125,7 +128,8 @@ std::vector<Tokens> sample_windows(const SourceModel& source, uint32_t seed) {
 
 CalibrationText calibration_text(const SourceModel& model, const CalibrationOptions& options) {
   const auto key_for = [&](const Json& requests) {
-    return CacheKey("calibration", assets::k_calibration_text_sources, {model.key, options.seed, requests});
+    return CacheKey("calibration", assets::k_calibration_text_sources,
+                    {model.key, options.seed, requests});
   };
   const Json general = cached_json(key_for(nullptr), [&]() -> Json { return sample_windows(model, options.seed); });
   Json answered = Json::array();
