@@ -31,7 +31,8 @@ def main() -> int:
     for size in options.models:
         with tempfile.TemporaryDirectory() as scratch:
             arguments = ["--models", size, "--keep", str(options.keep or scratch)]
-            passed += [passes(name, *arguments) for name in RUN_FOR_EACH_MODEL if name in names]
+            apt = ["quantize"] if size == "GPT-2" else RUN_FOR_EACH_MODEL  # it cannot chat
+            passed += [passes(name, *arguments) for name in apt if name in names]
     return 0 if all(passed) else 1
 
 

@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -41,12 +41,15 @@ class Answer:
     calls: list[Any]
 
 
-def ask(url: str, body: Body) -> Answer:
+def post(url: str, body: Body) -> Any:
     headers = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
-    request = urllib.request.Request(f"{url}/v1/chat/completions", json.dumps({"seed": 1} | body).encode(), headers)
+    with urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)) as response:
+        return json.load(response)
+
+
+def ask(url: str, body: Body) -> Answer:
     start = time.perf_counter()
-    with urllib.request.urlopen(request) as response:
-        reply = json.load(response)
+    reply = post(f"{url}/v1/chat/completions", {"seed": 1} | body)
     waited_s = time.perf_counter() - start
     timings, message = reply["timings"], reply["choices"][0]["message"]
     calls = [
@@ -89,16 +92,33 @@ def shipped(run: Path, tools: Path) -> Iterator[str]:
             server.terminate()
 
 
+def as_requests(lines: Iterable[str]) -> list[Body]:
+    bodies = [json.loads(line) for line in lines]
+    for body in bodies:
+        if body["messages"][-1]["role"] == "assistant":
+            body["messages"].pop()
+    return bodies
+
+
 def split_log(app: str, folder: Path) -> tuple[Path, list[Body]]:
     """Runs of four requests go to each part in turn, which keeps most turns of a conversation together."""
     lines = (ROOT / "examples" / f"{app}.jsonl").read_text().splitlines(keepends=True)
     seen = folder / f"{app}.jsonl"
     seen.write_text("".join(line for index, line in enumerate(lines) if index // 4 % 3 != 2))
-    unseen = [json.loads(line) for index, line in enumerate(lines) if index // 4 % 3 == 2]
-    for body in unseen:
-        if body["messages"][-1]["role"] == "assistant":
-            body["messages"].pop()
-    return seen, unseen
+    return seen, as_requests(line for index, line in enumerate(lines) if index // 4 % 3 == 2)
+
+
+def reported_requests(trial: Any, log: Path, server: Server) -> list[Body]:
+    """Those whose median a run reports. It saves no text with a sample, so they are known by their length."""
+    bodies = as_requests(log.read_text().splitlines())
+    with server() as url:
+        by_length = {post(f"{url}/v1/chat/completions/input_tokens", body)["input_tokens"]: body for body in bodies}
+    proved = [each for each in trial["samples"] if each["phase"] == "final" and each["request"] is not None]
+    return [by_length[each["prompt_tokens"]] for each in {each["request"]: each for each in proved}.values()]
+
+
+def greedily(bodies: Sequence[Body]) -> list[Body]:
+    return [body | {"temperature": 0} for body in bodies]
 
 
 def stock_files_inside_budget(original: Path, folder: Path, options: argparse.Namespace) -> dict[str, Path]:
@@ -119,14 +139,17 @@ def race(size: str, app: str, options: argparse.Namespace, original: Path, stock
     seen, unseen = split_log(app, original.parent)
     run = original.with_name(f"{app}-run")
     tuning = ["--prompts", seen, "--device", "local", "--budget", options.budget, "--out", run, "--json"]
-    recommendation = armdyno("tune", options.file or MODELS[size], *tuning).json["recommendation"]
+    results = armdyno("tune", options.file or MODELS[size], *tuning).json
+    recommendation = results["recommendation"]
     (pick,) = recommendation["devices"]
     tools = BUILDS / pick["build"]
 
     def by_hand(gguf: Path, threads: int) -> Server:
         return partial(llama_server, gguf, ["-t", str(threads), "-c", "4096"], tools)
 
-    greedy = [body | {"temperature": 0} for body in unseen]
+    timed = reported_requests(results["trials"][pick["trial"]], seen, by_hand(original, THREADS))
+    client_s = wait_s(replay(partial(shipped, run, tools), timed), replay(by_hand(original, THREADS), greedily(timed)))
+    greedy = greedily(unseen)
     model = replay(by_hand(original, THREADS), greedy)
     screened = {
         (kind, threads): wait_s(replay(by_hand(gguf, threads), unseen[:4]), model)
@@ -155,11 +178,11 @@ def race(size: str, app: str, options: argparse.Namespace, original: Path, stock
         rows.append(
             row("support: first token after a restart", lambda answers: answers[0].first_token_s, RESTART_TARGET)
         )
-    reported = pick["request_ms"] / 1e3 / statistics.median(whole(each[0]) for each in rounds)
+    reported = pick["request_ms"] / 1e3 / client_s
     rows.append([f"{app}: as the original", ours, theirs, "", ""])
     rows.append(
         [
-            f"{app}: reported wait against the client's",
+            f"{app}: reported wait against a client's, on the same {len(timed)} requests",
             "",
             "",
             f"{reported:.2f}x",

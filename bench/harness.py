@@ -12,9 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.project import GRANITE_350M, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
+from support.project import GPT2, GRANITE_350M, SMOLLM2_1_7B, SMOLLM2_135M, SMOLLM2_360M
 
-MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B, "Granite": GRANITE_350M}
+MODELS = {"135M": SMOLLM2_135M, "360M": SMOLLM2_360M, "1.7B": SMOLLM2_1_7B, "Granite": GRANITE_350M, "GPT-2": GPT2}
 
 
 @dataclass

@@ -97,7 +97,7 @@ def _write_text(folder: Path, name: str) -> Path:
     return path
 
 
-def _once(path: Path, make: Callable[[Path], object]) -> Path:
+def once(path: Path, make: Callable[[Path], object]) -> Path:
     """Peers' files take minutes and never change, so a folder that is kept holds them for the next run."""
     if not path.exists():
         unfinished = path.with_stem("unfinished")
@@ -114,13 +114,13 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
 def make_imatrix(original: Path, folder: Path, chunks: int) -> Path:
     options = ["-f", _write_text(folder, "imatrix"), "-c", CONTEXT, "--chunks", chunks, "-t", THREADS, "--no-ppl"]
     command = [PEERS / "llama-imatrix", "-m", original, *options]
-    return _once(folder / f"imatrix-{chunks}.gguf", lambda path: run([*command, "-o", path]))
+    return once(folder / f"imatrix-{chunks}.gguf", lambda path: run([*command, "-o", path]))
 
 
 def llama_quantize(original: Path, folder: Path, kind: str, imatrix: Path | None = None) -> Path:
     command = [PEERS / "llama-quantize", *(["--imatrix", imatrix] if imatrix else []), original]
     output = folder / f"{kind}-{imatrix.stem if imatrix else 'plain'}.gguf"
-    return _once(output, lambda path: run([*command, path, kind, THREADS]))
+    return once(output, lambda path: run([*command, path, kind, THREADS]))
 
 
 @dataclass
@@ -139,12 +139,12 @@ class Judge:
     def __init__(self, original: Path, folder: Path, chunks: int, text: str = "prose") -> None:
         self._command = [PEERS / "llama-perplexity", "-c", CONTEXT, "-b", CONTEXT, "-t", THREADS]
         record = [*self._command, "-m", original, "-f", _write_text(folder, text), "--chunks", chunks]
-        self._logits = _once(folder / f"{text}-{chunks}.bin", lambda path: run([*record, "--kl-divergence-base", path]))
+        self._logits = once(folder / f"{text}-{chunks}.bin", lambda path: run([*record, "--kl-divergence-base", path]))
 
     def kl(self, gguf: Path) -> Divergence:
         with gguf.open("rb") as file:
             saved = self._logits.with_suffix(f".{hashlib.file_digest(file, 'sha1').hexdigest()}.json")
-        return Divergence(*json.loads(_once(saved, lambda path: path.write_text(self._score(gguf))).read_text()))
+        return Divergence(*json.loads(once(saved, lambda path: path.write_text(self._score(gguf))).read_text()))
 
     def _score(self, gguf: Path) -> str:
         pattern = re.compile(r"Mean +KLD: +(\S+) ± +(\S+).*?99\.0% +KLD: +(\S+)\s", re.DOTALL)

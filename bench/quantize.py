@@ -1,14 +1,15 @@
-"""Our Q4_0 against llama-quantize's: KL on prose by people, and the time and memory that ours takes."""
+"""Our Q4_0 against llama-quantize's and AutoRound's: KL on prose by people, and the time and memory that ours takes."""
 
 import argparse
 import math
 from pathlib import Path
 
+from autoround import RECIPES, autoround
 from harness import MODELS, for_each_model, model_name, outcome, print_table, time_command
 from peers import Judge, add_text_options, llama_quantize, make_imatrix
 from support.project import ARMDYNO, armdyno
 
-MOST_KL_RATIO = {"135M": 0.25, "360M": 0.33, "1.7B": 0.33}
+MOST_KL_RATIO = {"135M": 0.25, "360M": 0.33, "1.7B": 0.33, "GPT-2": 0.5}
 MOST_KL = {"Granite": 0.05}
 MOST_MINUTES = {"135M": 3, "1.7B": 30}  # on 2 cores
 MOST_GB = {"1.7B": 8}
@@ -26,20 +27,25 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
     timing = time_command([ARMDYNO, "quantize", MODELS[size], "-o", ours, "--type", options.type])
 
     imatrix = make_imatrix(original, folder, options.imatrix_chunks)
-    files = {
+    stock = {
         "llama-quantize": llama_quantize(original, folder, options.type),
         "llama-quantize, imatrix": llama_quantize(original, folder, options.type, imatrix),
-        "armdyno": ours,
     }
+    files, seconds = stock | {"armdyno": ours}, {"armdyno": timing.wall_s} if from_nothing else {}
+    for recipe in RECIPES if size == "135M" else []:
+        files[recipe], seconds[recipe] = autoround(MODELS[size], folder, options.type, recipe)
     judge = Judge(original, folder, options.chunks)
     kl = {name: judge.kl(path) for name, path in files.items()}
     print_table(
         f"{model_name(size)} as {options.type}: {options.chunks * 255} tokens scored by llama-perplexity",
-        ["Made by", "MB", "Mean KL", "99th percentile"],
-        [[name, f"{path.stat().st_size / 1e6:.1f}", kl[name], f"{kl[name].p99:.3f}"] for name, path in files.items()],
+        ["Made by", "MB", "Mean KL", "99th percentile", "Seconds"],
+        [
+            [name, f"{path.stat().st_size / 1e6:.1f}", kl[name], f"{kl[name].p99:.3f}", round(seconds.get(name, 0)) or ""]
+            for name, path in files.items()
+        ],
     )
 
-    best_stock = min(found.mean for name, found in kl.items() if name != "armdyno" and math.isfinite(found.mean))
+    best_stock = min(kl[name].mean for name in stock if math.isfinite(kl[name].mean))
     rows = [
         limit_row("KL", kl["armdyno"].mean, MOST_KL.get(size)),
         limit_row("KL against the better stock file's", kl["armdyno"].mean / best_stock, MOST_KL_RATIO.get(size)),

@@ -23,6 +23,7 @@ SMOLLM2_135M = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM2_360M = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMOLLM2_1_7B = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 GRANITE_350M = "ibm-granite/granite-4.0-350m"
+GPT2 = "openai-community/gpt2"
 
 
 @dataclass
