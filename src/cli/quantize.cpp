@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
-#include "device/lease.hpp"
 #include "measure/bench.hpp"
 #include "model/gguf/info.hpp"
+#include "quantize/plan/named_recipe.hpp"
 #include "quantize/plan/within_budget.hpp"
 #include "quantize/stock.hpp"
 #include "util/file.hpp"
@@ -48,11 +48,6 @@ void check_output(const fs::path& output, const std::optional<std::string>& prom
   const AtomicFile never_committed(output);
 }
 
-KernelTimes time_kernels(const Device& device, const SourceModel& model) {
-  const DeviceLease lease(device);
-  return measure_kernels(device, candidate_kernels(model));
-}
-
 void print_result(const Arguments& arguments, const BudgetedFile& result, const std::optional<Device>& device) {
   const GgufInfo info = read_gguf_info(arguments.output);
   if (json_wanted()) {
@@ -78,9 +73,9 @@ void print_result(const Arguments& arguments, const BudgetedFile& result, const 
                          describe_recipe(result.recipe), result.file.method));
   if (device) {
     const Quality& quality = result.quality;
-    print_text(fmt::format("KL {:.4f} ± {:.4f}, {} the budget of {}; same next token {:.0f}%\nTypes chosen for {}\n",
+    print_text(fmt::format("KL {:.4f} ± {:.4f}, {} the budget of {}; same next token {:.0f}%\nKL {:.4f} on prose that had no part in choosing the types\nTypes chosen for {}\n",
                            quality.kl, quality.kl_error, quality.kl <= *arguments.max_kl ? "within" : "over",
-                           *arguments.max_kl, 100 * quality.top_token_agreement, device->facts.name));
+                           *arguments.max_kl, 100 * quality.top_token_agreement, quality.kl_by_text.at(k_fresh_text), device->facts.name));
   }
 }
 
@@ -100,7 +95,8 @@ ExitCode quantize(const Arguments& arguments) {
   BudgetedFile result;
   if (device) {
     held_out_reference(model, prompts); // refuses a request that is too long before any kernel is timed
-    result = quantize_within_budget(model, *arguments.max_kl, time_kernels(*device, model), {}, prompts, seed);
+    const auto times = measure_kernels({*device}, candidate_kernels(model), Workload().prompt_tokens);
+    result = quantize_within_budget(model, *arguments.max_kl, times, {}, prompts, seed);
   } else {
     const CalibrationOptions options{seed, split_prompts(prompts).calibration};
     result.recipe = calibrated_recipe(model, *arguments.type, options);

@@ -7,8 +7,10 @@
 #include "measure/validity.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
+#include "device/lease.hpp"
 
 #include <set>
+#include <bit>
 
 namespace armdyno {
 namespace assets {
@@ -30,20 +32,20 @@ struct Timings {
 };
 
 // Several passes, keeping each kernel's best, since a disturbance only ever adds time.
-Timings time_kernels(const Device& device, const std::vector<Kernel>& kernels) {
+Timings time_kernels(const Device& device, const Build& build, const std::vector<Kernel>& kernels, int batch) {
   constexpr int passes = 3;
   constexpr Seconds enough{45};
   constexpr int64_t batch_work = 1'000'000'000;
   const Placement placement = fast_cores(device.facts);
-  RunnerProcess runner(device, widest_build(device.facts));
-  Progress progress("Timing kernels on " + device.facts.name, static_cast<double>(passes * kernels.size()));
+  RunnerProcess runner(device, build);
+  Progress progress(fmt::format("Timing kernels of {} on {}", build.name, device.facts.name), static_cast<double>(passes * kernels.size()));
   KernelTimes times;
   std::set<Kernel> undisturbed;
   const Stopwatch clock;
   for (int pass = 0; pass < passes && clock.elapsed() < enough; ++pass) {
     for (const Kernel& kernel : kernels) {
-      const int batch = kernel.columns * kernel.rows * 64 > batch_work ? 64 : 256;
-      const auto [now, usage] = runner.ask(TimeKernel{kernel, batch, placement.threads, placement.cpus});
+      const int tokens = kernel.columns * kernel.rows * 64 > batch_work ? std::min(batch, 64) : batch;
+      const auto [now, usage] = runner.ask(TimeKernel{kernel, tokens, placement.threads, placement.cpus});
       KernelTime& best = times.try_emplace(kernel, now).first->second;
       best = {std::min(best.decode_us, now.decode_us), std::min(best.prefill_us, now.prefill_us)};
       if (disturbance(usage, placement.threads) == Flaw::none) {
@@ -53,6 +55,25 @@ Timings time_kernels(const Device& device, const std::vector<Kernel>& kernels) {
     }
   }
   return {times, undisturbed.size() == times.size()};
+}
+
+KernelTimes trusted_times(const Device& device, const Build& build, const std::vector<Kernel>& kernels, int batch) {
+  const DeviceFacts& facts = device.facts;
+  const CacheKey key("kernels", assets::k_kernel_timing_sources,
+                     {facts.name, facts.soc, facts.features, facts.usable_cpus, build.name, kernels, batch});
+  const auto measure = [&] {
+    const auto [measured, trustworthy] = time_kernels(device, build, kernels, batch);
+    if (!trustworthy) {
+      note(fmt::format("Other programs kept {} busy, so the choice of types may not be the fastest.", facts.name));
+    }
+    return Json{{"times", measured}, {"trustworthy", trustworthy}};
+  };
+  try {
+    return cached_json(key, measure, [](const Json& saved) { return saved.at("trustworthy") == true; }).at("times");
+  } catch (const TrialFailure& failure) {
+    throw SystemError(fmt::format("cannot time kernels on {}: {}", device.facts.name, failure.what()),
+                      "Close other apps on the device and run the command again.");
+  }
 }
 
 } // namespace
@@ -75,30 +96,30 @@ QuickMeasurement measure_quickly(const Device& device, const fs::path& gguf) {
   return {lab.trials().at(0), lab.ceilings(candidate.model)};
 }
 
-KernelTimes measure_kernels(const Device& device, const std::vector<Kernel>& kernels) {
-  KernelTimes times;
-  if (device.facts.emulated) {
+std::vector<std::vector<KernelTimes>> measure_kernels(const std::vector<Device>& devices,
+                                                      const std::vector<Kernel>& kernels, int prompt_tokens) {
+  const int batch = std::clamp<int>(std::bit_ceil<unsigned>(prompt_tokens), 8, 256);
+  std::vector<std::vector<KernelTimes>> by_device;
+  for (const Device& device : devices) {
+    if (device.facts.emulated) {
+      continue;
+    }
+    const DeviceLease lease(device);
+    const Build& widest = widest_build(device.facts);
+    auto& by_build = by_device.emplace_back();
+    for (const std::string& name : device.facts.builds) {
+      if (const Build& build = find_build(name); name == widest.name || (build.kleidiai && build.base == widest.name)) {
+        by_build.push_back(trusted_times(device, build, kernels, batch));
+      }
+    }
+  }
+  if (by_device.empty()) {
+    KernelTimes& times = by_device.emplace_back().emplace_back();
     for (const Kernel& kernel : kernels) {
       times[kernel] = predict_kernel(kernel);
     }
-    return times;
   }
-  const DeviceFacts& facts = device.facts;
-  const CacheKey key("kernels", assets::k_kernel_timing_sources,
-                     {facts.name, facts.soc, facts.features, facts.usable_cpus, kernels});
-  const auto measure = [&] {
-    const auto [measured, trustworthy] = time_kernels(device, kernels);
-    if (!trustworthy) {
-      note(fmt::format("Other programs kept {} busy, so the choice of types may not be the fastest.", facts.name));
-    }
-    return Json{{"times", measured}, {"trustworthy", trustworthy}};
-  };
-  try {
-    return cached_json(key, measure, [](const Json& saved) { return saved.at("trustworthy") == true; }).at("times");
-  } catch (const TrialFailure& failure) {
-    throw SystemError(fmt::format("cannot time kernels on {}: {}", device.facts.name, failure.what()),
-                      "Close other apps on the device and run the command again.");
-  }
+  return by_device;
 }
 
 } // namespace armdyno

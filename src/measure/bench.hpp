@@ -9,18 +9,18 @@ namespace armdyno {
 // Where every search starts: llama.cpp's defaults, on the fast cores.
 Settings default_settings(const DeviceFacts& facts, int ctx);
 
-// The caller of these holds the device's lease.
-
 struct QuickMeasurement {
   Trial trial;
   std::optional<Ceilings> ceilings; // absent on an emulated device
 };
 
-// A few seconds' timing of one file, on the device's widest build and its fast cores.
+// A few seconds' timing of one file, on the device's widest build and its fast cores. The caller holds the lease.
 QuickMeasurement measure_quickly(const Device& device, const fs::path& gguf);
 
-// Times matrix products as the device's widest build runs them. Cached for each kind of device, unless disturbed. On an
-// emulated device they are predicted from the bytes that each reads.
-KernelTimes measure_kernels(const Device& device, const std::vector<Kernel>& kernels);
+// For each device, the times of matrix products on each build that can win there: the widest, with and without KleidiAI.
+// Prefill is timed as for a prompt of this length. Cached for each kind of device, unless disturbed. Emulated devices
+// are left out, unless all are; then times are predicted from the bytes that each product reads.
+std::vector<std::vector<KernelTimes>> measure_kernels(const std::vector<Device>& devices,
+                                                      const std::vector<Kernel>& kernels, int prompt_tokens);
 
 } // namespace armdyno

@@ -93,7 +93,7 @@ Script write_script(const fs::path& original, const std::vector<Request>& log, i
   };
   const SplitPrompts split = split_prompts(log);
   add(split.calibration, k_tuning_requests);
-  Script script{.first_judging = static_cast<int>(questions.size()), .ctx = ctx};
+  Script script{.first_judging = static_cast<int>(questions.size()), .ctx = ctx, .original_sha256 = file_sha256(original)};
   add(split.scored, SIZE_MAX);
 
   const Json answers = answers_of(original, "the original", questions, {.ctx = ctx});
@@ -151,6 +151,11 @@ AnswerCheck compare_replies(const Script& script, const std::vector<Reply>& repl
 }
 
 AnswerCheck check_answers(const Script& script, const fs::path& gguf, const std::string& name, KvType kv_type) {
+  std::vector<Reply> replies;
+  if (kv_type == KvType::f16 && file_sha256(gguf) == script.original_sha256) {
+    std::ranges::transform(judging_lines(script), std::back_inserter(replies), &ScriptLine::original);
+    return compare_replies(script, replies);
+  }
   std::vector<Question> questions;
   for (const ScriptLine& line : judging_lines(script)) {
     // The expected answer must fit too: a token has at least one byte, and a call has markup around it.
@@ -160,16 +165,9 @@ AnswerCheck check_answers(const Script& script, const fs::path& gguf, const std:
     const int limit = std::max(answer_limit(line), std::min(for_expected, k_longest_answer));
     questions.push_back({line.request, std::min(limit, max_tokens(line.request).value_or(k_longest_answer))});
   }
-  std::vector<Reply> replies;
   for (const Json& answer : answers_of(gguf, name, questions, {.kv_type = kv_type, .ctx = script.ctx})) {
     replies.push_back(answer.at("reply"));
   }
-  return compare_replies(script, replies);
-}
-
-AnswerCheck original_answers(const Script& script) {
-  std::vector<Reply> replies;
-  std::ranges::transform(judging_lines(script), std::back_inserter(replies), &ScriptLine::original);
   return compare_replies(script, replies);
 }
 

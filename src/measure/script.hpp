@@ -24,6 +24,7 @@ struct Script {
   std::vector<ScriptLine> lines; // a few that may steer the search, then those that judge; none twice
   int first_judging = 0;
   int ctx = 0;
+  std::string original_sha256;
 };
 
 // Throws InputError, naming its line, for a request that the server refuses.
@@ -45,6 +46,5 @@ struct AnswerCheck {
 AnswerCheck compare_replies(const Script& script, const std::vector<Reply>& replies);
 AnswerCheck check_answers(const Script& script, const std::filesystem::path& gguf, const std::string& name,
                           KvType kv_type = KvType::f16);
-AnswerCheck original_answers(const Script& script);
 
 } // namespace armdyno

@@ -3,7 +3,7 @@
 #include "util/text.hpp"
 
 namespace armdyno::assets {
-extern const std::string_view k_held_out_brief_prompts, k_held_out_chat_prompts, k_held_out_code, k_held_out_languages,
+extern const std::string_view k_held_out_brief_prompts, k_held_out_chat_prompts, k_held_out_code, k_held_out_fresh, k_held_out_languages,
     k_held_out_long, k_held_out_prose;
 }
 
@@ -36,6 +36,11 @@ Texts brief_prompts() {
 
 Texts prose() {
   static const auto texts = passages(assets::k_held_out_prose);
+  return texts;
+}
+
+Texts fresh_prose() {
+  static const auto texts = passages(assets::k_held_out_fresh);
   return texts;
 }
 

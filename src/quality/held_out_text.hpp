@@ -13,6 +13,8 @@ Texts chat_prompts();
 // Those with a reply of a sentence or two, which bring out the stop token.
 Texts brief_prompts();
 Texts prose();
+// Only reported: no choice may depend on it.
+Texts fresh_prose();
 Texts code();
 Texts other_languages();
 // One text of over 2,048 tokens, whose end leans on its beginning.

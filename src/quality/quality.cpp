@@ -18,6 +18,11 @@ namespace armdyno {
 namespace {
 
 constexpr size_t k_compared_answers = 3;
+constexpr size_t k_passages_per_glimpse = 4;
+// For a verdict before the end.
+constexpr size_t k_least_positions = 400;
+constexpr double k_sure_errors = 4;
+constexpr double k_far_inside = 0.4;
 
 struct Part {
   const ReferencePassage* passage;
@@ -46,6 +51,16 @@ std::vector<Part> parts_to_score(const Reference& reference, const ScoreOptions&
     }
   }
   return parts;
+}
+
+// Moves a glimpse of every kind of text to the front, and returns its length. The rest goes backwards, so that the
+// user's requests, which come last, stay together and share their start.
+size_t put_glimpse_first(std::vector<Part>& parts) {
+  std::map<std::string, size_t> seen;
+  const auto rest = std::ranges::stable_partition(
+      parts, [&](const Part& part) { return seen[part.passage->text]++ % k_passages_per_glimpse == 0; });
+  std::ranges::reverse(rest);
+  return parts.size() - rest.size();
 }
 
 ScoreAnswer ask(const Scorer& scorer, const Part& part) {
@@ -97,6 +112,20 @@ public:
       m_surprise -= answer.log_probs[position * k_probes_per_position];
       m_original_surprise -= passage.log_probs[position * k_probes_per_position];
     }
+  }
+
+  bool is_clearly_over(double max_kl) const {
+    return std::ranges::any_of(m_kl_by_text, [&](const auto& entry) {
+      const auto& [text, values] = entry;
+      return is_budgeted_text(text) && values.size() >= k_least_positions &&
+             mean(values) - k_sure_errors * standard_error(values) > max_kl;
+    });
+  }
+
+  bool is_far_inside(double max_kl) const {
+    return std::ranges::all_of(m_kl_by_text, [&](const auto& entry) {
+      return mean(entry.second) + k_sure_errors * standard_error(entry.second) < k_far_inside * max_kl;
+    });
   }
 
   Quality finish() {
@@ -168,7 +197,9 @@ int scoring_context(const Reference& reference, Depth depth) {
 }
 
 Quality score_with(const Reference& reference, const Scorer& scorer, const ScoreOptions& options) {
-  const auto parts = parts_to_score(reference, options);
+  auto parts = parts_to_score(reference, options);
+  const double max_kl = options.until_clear_of;
+  const size_t glimpse = max_kl > 0 ? put_glimpse_first(parts) : 0;
   std::vector<double> costs; // an engine computes once what a passage shares with the last
   std::span<const llama_token> last;
   for (const Part& part : parts) {
@@ -182,6 +213,9 @@ Quality score_with(const Reference& reference, const Scorer& scorer, const Score
     check_interrupt();
     tally.add(parts[index], ask(scorer, parts[index]));
     progress.advance(costs[index]);
+    if (max_kl > 0 && (tally.is_clearly_over(max_kl) || (index + 1 >= glimpse && tally.is_far_inside(max_kl)))) {
+      break;
+    }
   }
   return tally.finish();
 }
@@ -203,7 +237,7 @@ Quality score_file(const Reference& reference, const std::filesystem::path& gguf
   if (options.name.empty()) {
     options.name = gguf.filename();
   }
-  const Json inputs{reference.key, file_sha256(gguf), options.share, options.depth, kv_type};
+  const Json inputs{reference.key, file_sha256(gguf), options.share, options.depth, options.until_clear_of, kv_type};
   return cached_json({"score", assets::k_quality_sources, inputs}, [&]() -> Json {
     const auto model = load_model(gguf);
     const auto context =

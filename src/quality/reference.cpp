@@ -102,6 +102,7 @@ std::vector<ChosenText> written_texts(const llama_model& model) {
     }
   };
   add("prose", held_out::prose(), 256);
+  add(k_fresh_text, held_out::fresh_prose(), 256);
   add("code", held_out::code(), 128);
   add("languages", held_out::other_languages(), 72);
   const Tokens tokens = opening_tokens(model, held_out::long_text(), k_long_tokens);

@@ -4,11 +4,9 @@
 #include "quantize/calibration/assembly.hpp"
 #include "quantize/calibration/compensated.hpp"
 #include "quantize/calibration/in_flight.hpp"
-#include "quantize/calibration/overflow.hpp"
 #include "quantize/replay/pass.hpp"
 #include "quantize/rounding/exact.hpp"
 #include "quantize/sources.hpp"
-#include "quantize/stock.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 
@@ -64,21 +62,6 @@ std::vector<ggml_type> calibrated_types_for(int64_t columns) {
   std::ranges::copy_if(k_calibrated_types, std::back_inserter(types),
                        [&](ggml_type type) { return columns % ggml_blck_size(type) == 0; });
   return types;
-}
-
-Recipe calibrated_recipe(const SourceModel& model, std::string_view type, const CalibrationOptions& options) {
-  Recipe recipe = stock_recipe(model, type);
-  auto peaks = activation_peaks(model, calibration_text(model, options));
-  const GgufInfo info = read_gguf_info(model.gguf);
-  for (auto& [name, wanted] : recipe) {
-    if (const ggml_type safe = safe_type(wanted, info.find(name)->columns, peaks[name]); safe != wanted) {
-      note(fmt::format("{} meets values up to {:.0f}, which could overflow a kernel for {}, so it is {}.",
-                       printable(name), std::max(peaks[name].input, peaks[name].output), type_label(wanted),
-                       type_label(safe)));
-      wanted = safe;
-    }
-  }
-  return recipe;
 }
 
 CalibratedFile quantize_calibrated(const SourceModel& model, const Recipe& recipe, const CalibrationOptions& options) {

@@ -28,11 +28,7 @@ constexpr std::array k_calibrated_types = {GGML_TYPE_Q4_0, GGML_TYPE_IQ4_NL, GGM
 // Those of them that rows of this length allow.
 std::vector<ggml_type> calibrated_types_for(int64_t columns);
 
-// llama-quantize's types under this name, except that one whose kernels could overflow on the model's activations
-// gives way, with a note, to a safe one.
-Recipe calibrated_recipe(const SourceModel& model, std::string_view type, const CalibrationOptions& options);
-
-// Calibrates on the model's own text and rounds to the recipe. Cached; resumes by layer after a kill. Later
+// Calibrates and rounds to the recipe. Cached; resumes by layer after a kill. Later
 // recipes for the same model and options reuse the calibration, which is two thirds of the work.
 CalibratedFile quantize_calibrated(const SourceModel& model, const Recipe& recipe, const CalibrationOptions& options);
 

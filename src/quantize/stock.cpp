@@ -89,8 +89,14 @@ std::vector<ggml_tensor*> ordered_tensors(const ggml_context_ptr& headers) {
   return tensors;
 }
 
-void run_llama_quantize(const SourceModel& model, std::string_view type, const fs::path& path) {
-  const auto params = quantize_params(type);
+void run_llama_quantize(const SourceModel& model, std::string_view type, const Imatrix& imatrix, const fs::path& path) {
+  auto params = quantize_params(type);
+  std::vector<llama_model_imatrix_data> entries;
+  for (const auto& [name, energies] : imatrix) {
+    entries.push_back({name.c_str(), energies.data(), energies.size()});
+  }
+  entries.emplace_back(); // ends the list
+  params.imatrix = imatrix.empty() ? nullptr : entries.data();
   init_llama();
   const auto headers = tensor_headers(model.gguf);
   const auto tensors = ordered_tensors(headers);
@@ -131,14 +137,14 @@ llama_ftype stock_file_type(std::string_view type) {
                    fmt::format("Use one of {}.", join(stock_types(), ", ")));
 }
 
-fs::path stock_file(const SourceModel& model, std::string_view type) {
+fs::path stock_file(const SourceModel& model, std::string_view type, const ImatrixSource& imatrix) {
   if (lowercase(type) == lowercase(model.type)) {
     return model.gguf;
   }
-  const CacheKey key("stock", assets::k_stock_sources, {model.key, lowercase(type)});
+  const CacheKey key("stock", assets::k_stock_sources, {model.key, lowercase(type), imatrix.key});
   require_original(model);
   const auto make = [&](const fs::path& path) {
-    run_llama_quantize(model, type, path);
+    run_llama_quantize(model, type, imatrix.measure(), path);
     return Json();
   };
   return cached_file(key, lowercase(type) + ".gguf", make).path;

@@ -31,7 +31,7 @@ void add_kl_limits(const Budget& budget, const Evidence& evidence, std::vector<M
       const double error = quality.kl_error_by_text.contains(text) ? quality.kl_error_by_text.at(text) : 0;
       limits.push_back({Limit::kl, text, text_kl + error + kl - quality.kl, budget.max_kl});
     } else if (const double stock = yardstick_kl(budget, text), prose = yardstick_kl(budget, "prose");
-               stock > 0 && prose > 0) {
+               stock > 0 && prose > 0 && text != k_fresh_text) {
       limits.push_back({Limit::other_text, text, text_kl, stock / prose * budget.max_kl});
     }
   }

@@ -13,7 +13,7 @@ struct Quality {
   double kl = 0; // what the budget applies to: the mean KL on prose, chat or the user's prompts, whichever is worst
   double kl_error = 0; // its standard error
   double kl_p99 = 0;
-  std::map<std::string, double> kl_by_text; // chat, prose, code, languages, stop, and user with --prompts
+  std::map<std::string, double> kl_by_text; // by the kinds of docs/quality.md
   std::map<std::string, double> kl_error_by_text;
   double top_token_agreement = 0; // 0 to 1
   double perplexity = 0;
@@ -21,6 +21,9 @@ struct Quality {
   int tokens = 0;
 };
 ARMDYNO_DECLARE_JSON(Quality);
+
+// The key of kl_by_text that no limit applies to, so that trying recipes until one passes cannot flatter it.
+constexpr const char* k_fresh_text = "fresh";
 
 // Whether this key of kl_by_text counts towards `kl`.
 bool is_budgeted_text(std::string_view text);

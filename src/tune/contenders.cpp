@@ -1,35 +1,17 @@
 #include "tune/contenders.hpp"
 
 #include "cache/file_hash.hpp"
-#include "device/lease.hpp"
 #include "measure/bench.hpp"
 #include "quantize/plan/within_budget.hpp"
 #include "quantize/stock.hpp"
 #include "util/progress.hpp"
+#include "quantize/calibration/favourite.hpp"
 
 namespace armdyno {
 namespace {
 
-// Each device counts alike, however slow it is.
-KernelTimes times_across(const std::vector<Device>& devices, const std::vector<Kernel>& kernels) {
-  KernelTimes combined;
-  double first_total_us = 0;
-  for (const Device& device : devices) {
-    const DeviceLease lease(device);
-    const KernelTimes times = measure_kernels(device, kernels);
-    double total_us = 0;
-    for (const auto& [kernel, time] : times) {
-      total_us += time.decode_us;
-    }
-    first_total_us = first_total_us > 0 ? first_total_us : total_us;
-    const double weight = first_total_us / total_us / static_cast<double>(devices.size());
-    for (const auto& [kernel, time] : times) {
-      combined[kernel].decode_us += weight * time.decode_us;
-      combined[kernel].prefill_us += weight * time.prefill_us;
-    }
-  }
-  return combined;
-}
+// A 16-bit copy loses less than this, and so no more than another batch size would.
+constexpr double k_kl_of_arithmetic = 0.001;
 
 RecipeGoal recipe_goal(const Aim& aim, const Workload& workload) {
   if (aim.goal == Goal::memory) {
@@ -44,7 +26,7 @@ BudgetedFile make_our_file(const SourceModel& model, const std::vector<Device>& 
                            const Workload& workload, const std::optional<Script>& script) {
   constexpr int most_repairs = 2;
   constexpr double tightening = 0.6;
-  const auto times = times_across(devices, candidate_kernels(model));
+  const auto times = measure_kernels(devices, candidate_kernels(model), workload.new_tokens());
   const auto make = [&](double max_kl) {
     return quantize_within_budget(model, max_kl, times, recipe_goal(options.aim, workload), options.prompts);
   };
@@ -73,11 +55,12 @@ Subjects make_candidate_files(const SourceModel& model, const std::vector<Device
   if (model.quantized) {
     return files;
   }
-  for (const char* type : {"F16", "Q8_0", "Q4_0", k_stock_favourite}) {
+  for (const char* type : {"F16", "Q8_0", "Q4_0"}) {
     if (type != model.type) {
       add(type, "stock", stock_file(model, type));
     }
   }
+  add(k_stock_favourite, "stock", options.aim.quick ? stock_file(model, k_stock_favourite) : careful_stock_favourite(model, {.user_prompts = split_prompts(options.prompts).calibration}));
   for (const SourceModel& rival : options.against) {
     add("your " + (rival.type.empty() ? "file" : rival.type), "given", rival.gguf);
   }
@@ -90,22 +73,25 @@ Subjects make_candidate_files(const SourceModel& model, const std::vector<Device
   return files;
 }
 
-Contenders judge_files(Subjects files, const SourceModel& model, const std::vector<Request>& prompts,
+Contenders judge_files(Subjects files, const SourceModel& model, const TuneOptions& options,
                        std::optional<Script> script) {
   if (model.quantized) {
     return {std::move(files), nullptr, std::move(script)};
   }
-  const auto reference = held_out_reference(model, prompts);
+  const auto reference = held_out_reference(model, options.prompts);
+  const double max_kl = options.aim.limits.max_kl;
   for (auto& [name, subject] : files) {
     ModelFile& file = subject.file;
-    const bool is_original = file.sha256 == model.key;
+    // The others are there only in case they win, so their verdict is all that is wanted.
+    const bool is_compared = file.method != "stock" || name == k_stock_favourite;
     try {
-      if (name == "F16" && !is_original && overflows_f16(model)) {
+      if (name == "F16" && file.method == "stock" && overflows_f16(model)) {
         file.failure = {FailureKind::not_finite,
                         "its activations pass 65,504, which gives NaN in the older llama.cpp that many apps hold"};
       } else {
-        file.quality =
-            is_original ? original_quality(*reference) : score_file(*reference, subject.path, {.name = name});
+        file.quality = file.sha256 == model.key
+                           ? original_quality(*reference)
+                           : score_file(*reference, subject.path, {.name = name, .until_clear_of = is_compared ? 0 : max_kl});
       }
     } catch (const NotFinite&) {
       file.failure = not_finite_failure();
@@ -115,8 +101,8 @@ Contenders judge_files(Subjects files, const SourceModel& model, const std::vect
       continue;
     }
     note(fmt::format("{}: KL {:.4f}", name, file.quality->kl));
-    if (script) {
-      file.agreement = (is_original ? original_answers(*script) : check_answers(*script, subject.path, name)).agreement;
+    if (script && (is_compared || (file.quality->kl <= max_kl && file.quality->kl > k_kl_of_arithmetic))) {
+      file.agreement = check_answers(*script, subject.path, name).agreement;
     }
   }
   return {std::move(files), reference, std::move(script)};

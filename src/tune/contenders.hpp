@@ -20,7 +20,7 @@ struct Contenders {
 };
 
 // Gives each file its quality and its agreement on this machine, or the reason why it has none.
-Contenders judge_files(Subjects files, const SourceModel& model, const std::vector<Request>& prompts,
+Contenders judge_files(Subjects files, const SourceModel& model, const TuneOptions& options,
                        std::optional<Script> script);
 
 } // namespace armdyno

@@ -4,6 +4,7 @@
 #include "tune/closest.hpp"
 #include "tune/measurements.hpp"
 #include "util/progress.hpp"
+#include "tune/stages.hpp"
 
 #include <algorithm>
 
@@ -39,9 +40,7 @@ void add_answers(Recommendation& recommendation, const SourceModel& model, const
   }
   const KvType coarsest =
       std::ranges::max(recommendation.devices, {}, [](auto& pick) { return pick.settings.kv_type; }).settings.kv_type;
-  const AnswerCheck check = chosen == model.gguf && coarsest == KvType::f16
-                                ? original_answers(*contenders.script)
-                                : check_answers(*contenders.script, chosen, recommendation.model, coarsest);
+  const AnswerCheck check = check_answers(*contenders.script, chosen, recommendation.model, coarsest);
   recommendation.answers = check.differences;
   recommendation.agreement = check.agreement;
 }
@@ -58,21 +57,26 @@ SavedRun tune(Run planned, const SourceModel& model, const std::vector<Device>& 
     return *earlier;
   }
 
+  const Stages stages(model, options);
+  stages.begin(Stage::answers);
   std::optional<Script> script;
   if (!options.prompts.empty()) {
     script = write_script(model.gguf, options.prompts, planned.ctx);
     planned.workload = complete_workload(planned.workload, *script);
   }
+  stages.begin(Stage::files);
   const Subjects candidates = make_candidate_files(model, devices, options, planned.workload, script);
   if (place.restore_model(candidates)) {
     return *earlier;
   }
-  const Contenders contenders = judge_files(candidates, model, options.prompts, script);
+  stages.begin(Stage::quality);
+  const Contenders contenders = judge_files(candidates, model, options, script);
 
   SavedRun saved{folder.path(), earlier ? resumed(earlier->run, planned) : planned};
   Run& run = saved.run;
   run.files = files_of(contenders.subjects);
   save_run(saved);
+  stages.begin(Stage::devices);
   auto recommendation = measure_on_devices(saved, place, devices, contenders, options.aim);
 
   if (recommendation) {

@@ -11,13 +11,8 @@
 namespace armdyno {
 namespace {
 
-// These bound the memory: the numbers in one copy's widest activation, and in all the logits.
+// In one copy's widest activation, to bound the memory.
 constexpr int64_t k_most_activations = int64_t{1} << 26;
-constexpr int64_t k_most_logits = int64_t{1} << 27;
-constexpr int64_t k_most_texts = 64;
-// A token counts for less if its input or its error has over this many times the median's energy, as attention
-// sinks do.
-constexpr float k_most_energy = 4;
 
 enum class Copy { original, rounded };
 
@@ -33,16 +28,6 @@ Matrix what_rounding_lost(const ggml_tensor* tensor) {
   Matrix lost = rows_of(tensor, Copy::original);
   add_scaled(lost.all(), rows_of(tensor, Copy::rounded).all(), -1);
   return lost;
-}
-
-void damp_outliers(const Matrix& rows, std::vector<float>& factors) {
-  const std::vector<float> energies = row_energies(rows.all());
-  const float most = k_most_energy * median_entry(energies);
-  for (size_t row = 0; row < factors.size(); ++row) {
-    if (most > 0 && energies[row] > most) {
-      factors[row] = std::min(factors[row], std::sqrt(most / energies[row]));
-    }
-  }
 }
 
 // The product, if any, that this node adds into the residual stream, and what it is multiplied by on the way.
@@ -204,22 +189,6 @@ private:
   Progress m_progress;
 };
 
-// Recurrent layers take a batch whole only if its texts are equally long, so each is filled up from the next windows.
-std::vector<Tokens> equal_texts(const Windows& windows, int64_t most_length, int64_t most_tokens) {
-  const int64_t longest_window = std::ranges::max_element(windows, {}, &Window::size)->size();
-  const auto length = static_cast<size_t>(std::min(longest_window, most_length));
-  const size_t most_texts = std::min<size_t>(most_tokens / length, k_most_texts);
-  std::vector<Tokens> texts;
-  for (size_t next = 0; next < windows.size() && (texts.empty() || texts.size() < most_texts);) {
-    Tokens& text = texts.emplace_back();
-    while (text.size() < length) {
-      std::ranges::copy(windows[next++ % windows.size()].tokens, std::back_inserter(text));
-    }
-    text.resize(length);
-  }
-  return texts;
-}
-
 } // namespace
 
 void round_in_flight(const fs::path& gguf, const SourceTensors& tensors, const Windows& windows, const Recipe& recipe,
@@ -231,12 +200,9 @@ void round_in_flight(const fs::path& gguf, const SourceTensors& tensors, const W
   std::vector<Tokens> twice = texts;
   twice.insert(twice.end(), texts.begin(), texts.end());
 
-  const size_t outputs = k_most_logits / llama_vocab_n_tokens(llama_model_get_vocab(model.get())) / twice.size();
   Rounder rounder(tensors, recipe, shelf, std::ssize(twice), find_stream_writers(*model, texts[0]));
-  // With one token left out, the last layer picks its outputs as it did in the short pass.
-  const BatchShape shape{twice.size(), texts[0].size(), std::clamp<size_t>(outputs, 1, texts[0].size() - 1)};
   ObservedContext(
-      *model, shape, [&](ggml_tensor* node) { return rounder.wants(node); },
+      *model, affordable_shape(*model, twice), [&](ggml_tensor* node) { return rounder.wants(node); },
       [&](ggml_tensor* node) { rounder.visit(node); })
       .run(twice);
   rounder.round_the_rest();

@@ -20,8 +20,8 @@ ARMDYNO_DECLARE_JSON(KlEstimates);
 // may overflow.
 std::vector<ggml_type> types_for(const GgufTensor& tensor);
 
-// Measured by rounding part of every matrix, with errors priced by the calibration's gradients. For an architecture
-// that has none, guessed from each matrix's kind. Types whose kernels could overflow are left out. Cached.
+// Measured by rounding part of every matrix, with errors priced by the calibration's gradients or, for an
+// architecture that has none, by probing. Types whose kernels could overflow are left out. Cached.
 KlEstimates estimate_kl(const SourceModel& model, const CalibrationOptions& options);
 
 } // namespace armdyno

@@ -2,9 +2,8 @@
 
 #include "linalg/products.hpp"
 #include "quantize/calibration/sensitivity.hpp"
+#include "quantize/plan/rounding_loss.hpp"
 #include "quantize/replay/pass.hpp"
-#include "quantize/rounding/exact.hpp"
-#include "quantize/rounding/group.hpp"
 #include "util/parallel.hpp"
 #include "util/progress.hpp"
 
@@ -14,71 +13,9 @@ namespace armdyno {
 namespace {
 
 constexpr int64_t k_most_tokens = 8192;
-constexpr int64_t k_rows_for_each_type = 32;
-constexpr int64_t k_vocabulary_rows = 1024;
-
-// Before a quantized product, ggml rounds the input to 8 bits, in blocks as long as the type's.
-constexpr float k_input_levels = 127;
-
-// A matrix, or rows that stand for it.
-struct Subject {
-  GroupMember sample;
-  double scale;                      // from the sample's rounding cost to the whole matrix's KL
-  std::vector<float> channel_prices; // the cost of noise in each channel of the input; empty for a lookup
-  bool on_q4_0_grid = pack_if_on_q4_0_grid(sample.weights).has_value();
-};
-
-// Of the input that some products share.
-struct InputStatistics {
-  Matrix moments;
-  int64_t tokens;
-  std::map<int64_t, std::vector<float>>
-      noise; // by block length: the energy that rounding adds in each block's channels
-};
-
-InputStatistics statistics_of(const BriefMatrix& inputs) {
-  InputStatistics result{gram(inputs.all()), inputs.rows()};
-  for (int64_t token = 0; token < inputs.rows(); ++token) {
-    const Matrix row = widened(inputs.all().some_rows(token, 1));
-    for (const int64_t length : {ggml_blck_size(GGML_TYPE_Q8_0), ggml_blck_size(GGML_TYPE_Q8_K)}) {
-      std::vector<float>& noise = result.noise[length];
-      noise.resize(inputs.columns() / length);
-      for (size_t block = 0; block < noise.size(); ++block) {
-        const auto [least, greatest] = std::ranges::minmax(row.values().subspan(block * length, length));
-        const float step = std::max(-least, greatest) / k_input_levels;
-        noise[block] += step * step / 12;
-      }
-    }
-  }
-  return result;
-}
-
-// The diagonal of transposed(left) * right.
-std::vector<float> column_products(const Matrix& left, const Matrix& right) {
-  std::vector<float> sums(left.columns());
-  for (int64_t row = 0; row < left.rows(); ++row) {
-    for (int64_t column = 0; column < left.columns(); ++column) {
-      sums[column] += left.row(row)[column] * right.row(row)[column];
-    }
-  }
-  return sums;
-}
-
-// `count` rows, each as often as its weight says.
-Matrix draw_rows(const Matrix& matrix, std::span<const float> weights, int64_t count) {
-  std::vector<double> cumulative(weights.size());
-  std::inclusive_scan(weights.begin(), weights.end(), cumulative.begin(), std::plus(), 0.0);
-  std::vector<int> rows(count);
-  for (int64_t index = 0; index < count; ++index) {
-    const double point = (static_cast<double>(index) + 0.5) / static_cast<double>(count) * cumulative.back();
-    rows[index] =
-        static_cast<int>(std::lower_bound(cumulative.begin(), cumulative.end() - 1, point) - cumulative.begin());
-  }
-  return gathered(matrix.all(), rows, {});
-}
 
 // The first rows that are rounded together.
-Subject layer_subject(const Matrix& weights, const Matrix& output_moments) {
+RowSample layer_sample(const Matrix& weights, const Matrix& output_moments) {
   const int64_t rows = output_moments.columns();
   const std::vector<float> row_weights = output_diagonal(output_moments);
   const std::vector<float> energies = row_energies(weights.all());
@@ -91,55 +28,6 @@ Subject layer_subject(const Matrix& weights, const Matrix& output_moments) {
                      {row_weights.begin(), row_weights.begin() + rows}};
   auto prices = column_products(sample.weights, product(sample.output_moments.all(), sample.weights.all()));
   return {std::move(sample), importance(weights.rows()) / importance(rows) / 2, std::move(prices)};
-}
-
-// Softmax ignores what noise in the head's input adds to all logits alike.
-std::vector<float> head_channel_prices(const Matrix& rows) {
-  const std::vector<float> evenly(rows.rows(), 1.F / static_cast<float>(rows.rows()));
-  const Matrix mean = product({evenly.data(), 1, rows.rows(), rows.rows()}, rows.all());
-  Matrix centred = Matrix::copy_of(rows.all());
-  add_scaled(centred.all(), {mean.row(0), rows.rows(), rows.columns(), 0}, -1);
-  return column_products(centred, centred);
-}
-
-double input_rounding_cost(const Subject& subject, const InputStatistics& inputs, ggml_type type) {
-  const int64_t length = ggml_blck_size(type);
-  double cost = 0;
-  for (size_t channel = 0; channel < subject.channel_prices.size(); ++channel) {
-    cost += subject.channel_prices[channel] * inputs.noise.at(length)[channel / length];
-  }
-  return cost;
-}
-
-// Each subject is rounded to Q4_0. A few of its rows in every type show how the others compare.
-std::vector<KlByType> round_subjects(std::vector<Subject> subjects, const InputStatistics& inputs) {
-  const auto types = calibrated_types_for(inputs.moments.rows());
-  std::vector<KlByType> results(subjects.size());
-  if (types.empty()) {
-    return results;
-  }
-
-  std::vector<GroupMember> members;
-  for (Subject& subject : subjects) {
-    const Matrix few = draw_rows(subject.sample.weights, subject.sample.row_weights, k_rows_for_each_type);
-    members.push_back(std::move(subject.sample));
-    for (const ggml_type type : types) {
-      members.push_back({Matrix::copy_of(few.all()), type, {}, std::vector<float>(few.rows(), 0)});
-    }
-  }
-  const auto rounded = round_group(std::move(members), inputs.moments, inputs.tokens);
-  const auto q4_0 = std::ranges::find(types, GGML_TYPE_Q4_0) - types.begin();
-  for (size_t index = 0; index < subjects.size(); ++index) {
-    const RoundedMatrix& whole = rounded[index * (types.size() + 1)];
-    const RoundedMatrix* few = &whole + 1;
-    for (size_t type = 0; type < types.size(); ++type) {
-      const bool exact = types[type] == GGML_TYPE_Q4_0 && subjects[index].on_q4_0_grid;
-      const double weights_cost = exact ? 0 : whole.cost * few[type].cost / (few[q4_0].cost + 1e-30);
-      const double input_cost = input_rounding_cost(subjects[index], inputs, types[type]);
-      results[index][types[type]] = subjects[index].scale * (weights_cost + input_cost);
-    }
-  }
-  return results;
 }
 
 // The user's requests, and the first of the other windows.
@@ -192,12 +80,12 @@ private:
     const auto groups = section.product_groups();
     const auto inputs = advance(section, stream);
     for (size_t group = 0; group < groups.size(); ++group) {
-      std::vector<Subject> subjects;
+      std::vector<RowSample> samples;
       for (const int step : groups[group]) {
         const std::string& name = section.steps[step].tensor;
-        subjects.push_back(layer_subject(m_tensors.values(name), m_sensitivity.output_moments(name)));
+        samples.push_back(layer_sample(m_tensors.values(name), m_sensitivity.output_moments(name)));
       }
-      const auto results = round_subjects(std::move(subjects), statistics_of(inputs[group]));
+      const auto results = rounding_losses(std::move(samples), statistics_of(inputs[group]));
       for (size_t member = 0; member < results.size(); ++member) {
         m_estimates.multiplied[section.steps[groups[group][member]].tensor] = results[member];
       }
@@ -218,11 +106,11 @@ private:
   KlByType round_vocabulary(const std::string& name, const InputStatistics& inputs) const {
     Matrix rows = draw_rows(m_tensors.values(name), m_sensitivity.head_row_weights(), k_vocabulary_rows);
     auto prices = inputs.noise.empty() ? std::vector<float>() : head_channel_prices(rows);
-    std::vector<Subject> subjects;
-    subjects.push_back({{std::move(rows), GGML_TYPE_Q4_0, {}, std::vector<float>(k_vocabulary_rows, 1)},
-                        0.5 / k_vocabulary_rows,
-                        std::move(prices)});
-    return round_subjects(std::move(subjects), inputs)[0];
+    std::vector<RowSample> samples;
+    samples.push_back({{std::move(rows), GGML_TYPE_Q4_0, {}, std::vector<float>(k_vocabulary_rows, 1)},
+                       0.5 / k_vocabulary_rows,
+                       std::move(prices)});
+    return rounding_losses(std::move(samples), inputs)[0];
   }
 
   void survey_vocabulary(InputStatistics head) {

@@ -135,4 +135,27 @@ void RecipeSpace::add(Plan& plan, const Option& option) {
   plan.loss += option.tradeoff.loss;
 }
 
+KernelTimes times_on_best_builds(const GgufInfo& model, const KlEstimates& estimates,
+                                 const std::vector<std::vector<KernelTimes>>& by_device, const RecipeGoal& goal,
+                                 double max_loss) {
+  KernelTimes mean;
+  double first_total_us = 0;
+  for (const auto& by_build : by_device) {
+    const KernelTimes& best = *std::ranges::min_element(by_build, {}, [&](const KernelTimes& times) {
+      return RecipeSpace(model, estimates, times, goal).cheapest(max_loss).cost;
+    });
+    double total_us = 0;
+    for (const auto& [kernel, time] : best) {
+      total_us += time.decode_us;
+    }
+    first_total_us = first_total_us > 0 ? first_total_us : total_us;
+    const double weight = first_total_us / total_us / static_cast<double>(by_device.size());
+    for (const auto& [kernel, time] : best) {
+      mean[kernel].decode_us += weight * time.decode_us;
+      mean[kernel].prefill_us += weight * time.prefill_us;
+    }
+  }
+  return mean;
+}
+
 } // namespace armdyno

@@ -23,8 +23,8 @@ struct BudgetedFile {
 };
 
 // The fastest file whose KL on held-out text is within `max_kl`: chooses types, quantizes, checks, and repairs.
-// Takes all the user's prompts, and splits them. Cached: times that differ only by noise give the same file at once.
-BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, const KernelTimes& times,
+// `times` has those of each build of each device. Takes all the user's prompts, and splits them. Cached: times that differ only by noise give the same file at once.
+BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, const std::vector<std::vector<KernelTimes>>& times,
                                     const RecipeGoal& goal, const std::vector<Request>& user_prompts,
                                     uint32_t seed = 1);
 

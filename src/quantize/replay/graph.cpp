@@ -241,6 +241,13 @@ std::optional<Graph> record_graph(llama_model& model, const SourceTensors& tenso
   return recorder.finish();
 }
 
+BatchShape affordable_shape(const llama_model& model, const std::vector<Tokens>& texts) {
+  constexpr size_t most_logits = size_t{1} << 27U;
+  const size_t outputs = most_logits / llama_vocab_n_tokens(llama_model_get_vocab(&model)) / texts.size();
+  // With one token left out, the last layer picks its outputs in the same way for every length.
+  return {texts.size(), texts[0].size(), std::clamp<size_t>(outputs, 1, texts[0].size() - 1)};
+}
+
 ObservedContext::ObservedContext(llama_model& model, BatchShape shape, std::function<bool(ggml_tensor*)> wants,
                                  std::function<void(ggml_tensor*)> visit)
     : m_outputs(std::min(shape.outputs, shape.tokens)), m_wants(std::move(wants)), m_visit(std::move(visit)) {
@@ -276,12 +283,14 @@ bool ObservedContext::observe(ggml_tensor* node, bool asking, void* user) {
 
 void ObservedContext::run(const std::vector<Tokens>& texts) {
   llama_memory_clear(llama_get_memory(m_context.get()), false);
+  m_last_outputs = 0;
   TokenBatch batch;
   for (llama_seq_id sequence = 0; const Tokens& text : texts) {
     for (size_t position = 0; position < text.size(); ++position) {
       batch.add(text[position], static_cast<llama_pos>(position), sequence,
                 position + m_outputs >= text.size() ? Output::logits : Output::none);
     }
+    m_last_outputs += static_cast<int64_t>(std::min(m_outputs, text.size()));
     ++sequence;
   }
   share_cores(*m_context);
@@ -289,6 +298,11 @@ void ObservedContext::run(const std::vector<Tokens>& texts) {
   if (m_failure) {
     std::rethrow_exception(std::exchange(m_failure, nullptr));
   }
+}
+
+Slice<const float> ObservedContext::logits() const {
+  const int64_t vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(m_context.get())));
+  return {llama_get_logits(m_context.get()), m_last_outputs, vocabulary, vocabulary};
 }
 
 bool multiplies_weights(const ggml_tensor* node) {

@@ -59,6 +59,9 @@ struct BatchShape {
   size_t outputs; // the last tokens of each, which get logits
 };
 
+// For these texts, which are equally long, with as many outputs as half a gigabyte holds.
+BatchShape affordable_shape(const llama_model& model, const std::vector<Tokens>& texts);
+
 // Runs texts through llama.cpp. `wants` sees each node before it is computed, and `visit` sees those wanted after.
 class ObservedContext {
 public:
@@ -68,11 +71,14 @@ public:
 
   // In one batch, each from an empty context. Throws what a callback threw.
   void run(const std::vector<Tokens>& texts);
+  // Of the last run's outputs.
+  Slice<const float> logits() const;
 
 private:
   static bool observe(ggml_tensor* node, bool asking, void* user);
 
   size_t m_outputs;
+  int64_t m_last_outputs = 0;
   std::function<bool(ggml_tensor*)> m_wants;
   std::function<void(ggml_tensor*)> m_visit;
   std::exception_ptr m_failure;

@@ -38,4 +38,21 @@ Tokens longest_text(std::span<const Window> windows) {
   return text;
 }
 
+// Recurrent layers take a batch whole only if its texts are equally long, so each is filled up from the next windows.
+std::vector<Tokens> equal_texts(std::span<const Window> windows, int64_t most_length, int64_t most_tokens) {
+  const int64_t longest_window = std::ranges::max_element(windows, {}, &Window::size)->size();
+  const auto length = static_cast<size_t>(std::min(longest_window, most_length));
+  constexpr size_t widest_batch = 64;
+  const size_t most_texts = std::min<size_t>(most_tokens / length, widest_batch);
+  std::vector<Tokens> texts;
+  for (size_t next = 0; next < windows.size() && (texts.empty() || texts.size() < most_texts);) {
+    Tokens& text = texts.emplace_back();
+    while (text.size() < length) {
+      std::ranges::copy(windows[next++ % windows.size()].tokens, std::back_inserter(text));
+    }
+    text.resize(length);
+  }
+  return texts;
+}
+
 } // namespace armdyno

@@ -31,4 +31,7 @@ int64_t token_count(std::span<const Window> windows);
 // The longest of all their texts, whole.
 Tokens longest_text(std::span<const Window> windows);
 
+// The first windows as texts of one length, for one batch of llama.cpp's. There is at least one.
+std::vector<Tokens> equal_texts(std::span<const Window> windows, int64_t most_length, int64_t most_tokens);
+
 } // namespace armdyno

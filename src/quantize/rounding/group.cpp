@@ -9,6 +9,7 @@ namespace armdyno {
 namespace {
 
 constexpr int64_t k_most_rows_studied = 4096;
+constexpr float k_most_energy = 4; // of a token, against the median
 
 // What rounding each channel alone would cost, up to a common factor. Each added bit makes a row count a quarter.
 std::vector<float> channel_importance(const std::vector<GroupMember>& members, std::span<const float> energies) {
@@ -67,6 +68,16 @@ Matrix correction_for(Matrix misses, const Matrix& moments, int64_t tokens) {
   const float damping = k_aim_damping + k_aim_damping_growth * moments.rows() / tokens;
   divide_by_factored(misses.all(), damped_cholesky(Matrix::copy_of(moments.all()), {damping, k_typical_damping}));
   return misses;
+}
+
+void damp_outliers(const Matrix& rows, std::vector<float>& factors) {
+  const std::vector<float> energies = row_energies(rows.all());
+  const float most = k_most_energy * median_entry(energies);
+  for (size_t row = 0; row < factors.size(); ++row) {
+    if (most > 0 && energies[row] > most) {
+      factors[row] = std::min(factors[row], std::sqrt(most / energies[row]));
+    }
+  }
 }
 
 } // namespace armdyno

@@ -20,4 +20,7 @@ std::string round_alone(GroupMember member, const Matrix& moments, int64_t token
 // Ridge regression of what is missing on the inputs that there are. `misses` are the moments between the two.
 Matrix correction_for(Matrix misses, const Matrix& moments, int64_t tokens);
 
+// Lowers the factor of each row that has far more energy than most, as attention sinks do.
+void damp_outliers(const Matrix& rows, std::vector<float>& factors);
+
 } // namespace armdyno
