@@ -4,6 +4,7 @@
 #include "quantize/plan/named_recipe.hpp"
 #include "quantize/plan/within_budget.hpp"
 #include "quantize/stock.hpp"
+#include "results/workload.hpp"
 #include "util/file.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
@@ -73,9 +74,11 @@ void print_result(const Arguments& arguments, const BudgetedFile& result, const 
                          describe_recipe(result.recipe), result.file.method));
   if (device) {
     const Quality& quality = result.quality;
-    print_text(fmt::format("KL {:.4f} ± {:.4f}, {} the budget of {}; same next token {:.0f}%\nKL {:.4f} on prose that had no part in choosing the types\nTypes chosen for {}\n",
+    print_text(fmt::format("KL {:.4f} ± {:.4f}, {} the budget of {}; same next token {:.0f}%\nKL {:.4f} on prose that "
+                           "had no part in choosing the types\nTypes chosen for {}\n",
                            quality.kl, quality.kl_error, quality.kl <= *arguments.max_kl ? "within" : "over",
-                           *arguments.max_kl, 100 * quality.top_token_agreement, quality.kl_by_text.at(k_fresh_text), device->facts.name));
+                           *arguments.max_kl, 100 * quality.top_token_agreement, quality.kl_by_text.at(k_fresh_text),
+                           device->facts.name));
   }
 }
 

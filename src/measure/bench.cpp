@@ -1,16 +1,16 @@
 #include "measure/bench.hpp"
 
 #include "cache/cache.hpp"
+#include "device/lease.hpp"
 #include "measure/device_rig.hpp"
 #include "measure/lab.hpp"
 #include "measure/placement.hpp"
 #include "measure/validity.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
-#include "device/lease.hpp"
 
-#include <set>
 #include <bit>
+#include <set>
 
 namespace armdyno {
 namespace assets {
@@ -38,7 +38,8 @@ Timings time_kernels(const Device& device, const Build& build, const std::vector
   constexpr int64_t batch_work = 1'000'000'000;
   const Placement placement = fast_cores(device.facts);
   RunnerProcess runner(device, build);
-  Progress progress(fmt::format("Timing kernels of {} on {}", build.name, device.facts.name), static_cast<double>(passes * kernels.size()));
+  Progress progress(fmt::format("Timing kernels of {} on {}", build.name, device.facts.name),
+                    static_cast<double>(passes * kernels.size()));
   KernelTimes times;
   std::set<Kernel> undisturbed;
   const Stopwatch clock;

@@ -93,7 +93,8 @@ Script write_script(const fs::path& original, const std::vector<Request>& log, i
   };
   const SplitPrompts split = split_prompts(log);
   add(split.calibration, k_tuning_requests);
-  Script script{.first_judging = static_cast<int>(questions.size()), .ctx = ctx, .original_sha256 = file_sha256(original)};
+  Script script{
+      .first_judging = static_cast<int>(questions.size()), .ctx = ctx, .original_sha256 = file_sha256(original)};
   add(split.scored, SIZE_MAX);
 
   const Json answers = answers_of(original, "the original", questions, {.ctx = ctx});

@@ -3,8 +3,8 @@
 #include "util/text.hpp"
 
 namespace armdyno::assets {
-extern const std::string_view k_held_out_brief_prompts, k_held_out_chat_prompts, k_held_out_code, k_held_out_fresh, k_held_out_languages,
-    k_held_out_long, k_held_out_prose;
+extern const std::string_view k_held_out_brief_prompts, k_held_out_chat_prompts, k_held_out_code, k_held_out_fresh,
+    k_held_out_languages, k_held_out_long, k_held_out_prose;
 }
 
 namespace armdyno::held_out {

@@ -26,7 +26,7 @@ enum class Depth { shallow, deep };
 struct ScoreOptions {
   double share = 1; // of every kind of text, except that the long passage is scored whole or not at all
   Depth depth = Depth::deep;
-  std::string name; // of the file, for progress
+  std::string name;          // of the file, for progress
   double until_clear_of = 0; // a budget; if set, scoring ends once the file is clearly over it, or far inside
 };
 

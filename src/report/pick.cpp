@@ -39,7 +39,8 @@ std::vector<Figure> file_figures(const Standings& standings, const ModelFile& fi
   std::vector<Figure> figures{figure_of("size", bytes_cell(file.bytes), kind),
                               figure_of("KL", kl_cell(kl), kl ? kl_basis : "quality unmeasured")};
   if (file.quality && file.quality->kl_by_text.contains(k_fresh_text)) {
-    figures.push_back(figure_of("KL on fresh prose", kl_cell(file.quality->kl_by_text.at(k_fresh_text)), "which chose nothing"));
+    figures.push_back(
+        figure_of("KL on fresh prose", kl_cell(file.quality->kl_by_text.at(k_fresh_text)), "which chose nothing"));
   }
   if (file.quality) {
     figures.push_back({"same next token", percent(file.quality->top_token_agreement)});

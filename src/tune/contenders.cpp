@@ -2,10 +2,10 @@
 
 #include "cache/file_hash.hpp"
 #include "measure/bench.hpp"
+#include "quantize/calibration/favourite.hpp"
 #include "quantize/plan/within_budget.hpp"
 #include "quantize/stock.hpp"
 #include "util/progress.hpp"
-#include "quantize/calibration/favourite.hpp"
 
 namespace armdyno {
 namespace {
@@ -60,7 +60,9 @@ Subjects make_candidate_files(const SourceModel& model, const std::vector<Device
       add(type, "stock", stock_file(model, type));
     }
   }
-  add(k_stock_favourite, "stock", options.aim.quick ? stock_file(model, k_stock_favourite) : careful_stock_favourite(model, {.user_prompts = split_prompts(options.prompts).calibration}));
+  add(k_stock_favourite, "stock",
+      options.aim.quick ? stock_file(model, k_stock_favourite)
+                        : careful_stock_favourite(model, {.user_prompts = split_prompts(options.prompts).calibration}));
   for (const SourceModel& rival : options.against) {
     add("your " + (rival.type.empty() ? "file" : rival.type), "given", rival.gguf);
   }
@@ -89,9 +91,10 @@ Contenders judge_files(Subjects files, const SourceModel& model, const TuneOptio
         file.failure = {FailureKind::not_finite,
                         "its activations pass 65,504, which gives NaN in the older llama.cpp that many apps hold"};
       } else {
-        file.quality = file.sha256 == model.key
-                           ? original_quality(*reference)
-                           : score_file(*reference, subject.path, {.name = name, .until_clear_of = is_compared ? 0 : max_kl});
+        file.quality =
+            file.sha256 == model.key
+                ? original_quality(*reference)
+                : score_file(*reference, subject.path, {.name = name, .until_clear_of = is_compared ? 0 : max_kl});
       }
     } catch (const NotFinite&) {
       file.failure = not_finite_failure();

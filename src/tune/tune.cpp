@@ -3,8 +3,8 @@
 #include "measure/replay.hpp"
 #include "tune/closest.hpp"
 #include "tune/measurements.hpp"
-#include "util/progress.hpp"
 #include "tune/stages.hpp"
+#include "util/progress.hpp"
 
 #include <algorithm>
 

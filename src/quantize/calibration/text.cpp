@@ -128,8 +128,7 @@ std::vector<Tokens> sample_windows(const SourceModel& source, uint32_t seed) {
 
 CalibrationText calibration_text(const SourceModel& model, const CalibrationOptions& options) {
   const auto key_for = [&](const Json& requests) {
-    return CacheKey("calibration", assets::k_calibration_text_sources,
-                    {model.key, options.seed, requests});
+    return CacheKey("calibration", assets::k_calibration_text_sources, {model.key, options.seed, requests});
   };
   const Json general = cached_json(key_for(nullptr), [&]() -> Json { return sample_windows(model, options.seed); });
   Json answered = Json::array();

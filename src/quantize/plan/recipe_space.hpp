@@ -35,8 +35,8 @@ private:
   std::vector<std::vector<Option>> m_items;
 };
 
-// The mean over the devices, each on whichever of its builds runs the cheapest recipe within `max_loss`. A device counts
-// alike however slow it is.
+// The mean over the devices, each on whichever of its builds runs the cheapest recipe within `max_loss`. A device
+// counts alike however slow it is.
 KernelTimes times_on_best_builds(const GgufInfo& model, const KlEstimates& estimates,
                                  const std::vector<std::vector<KernelTimes>>& by_device, const RecipeGoal& goal,
                                  double max_loss);

@@ -2,6 +2,7 @@
 
 #include "cache/cache.hpp"
 #include "quality/reference.hpp"
+#include "quantize/calibration/favourite.hpp"
 #include "quantize/calibration/text.hpp"
 #include "quantize/plan/recipe_search.hpp"
 #include "quantize/sources.hpp"
@@ -9,7 +10,6 @@
 #include "util/error.hpp"
 #include "util/json.hpp"
 #include "util/progress.hpp"
-#include "quantize/calibration/favourite.hpp"
 
 #include <fmt/core.h>
 
@@ -46,7 +46,8 @@ CalibratedFile file_for(const SourceModel& model, const Recipe& recipe, const Ca
 BudgetedFile search(const SourceModel& model, double max_kl, const RecipeSpace& space, const Reference& reference,
                     const CalibrationOptions& calibration) {
   const Budget budget{.max_kl = max_kl,
-                      .yardstick = score_if_finite(reference, careful_stock_favourite(model, calibration), "stock Q4_K_M")};
+                      .yardstick =
+                          score_if_finite(reference, careful_stock_favourite(model, calibration), "stock Q4_K_M")};
   std::map<Recipe, BudgetedFile> finite;
   int files_tried = 0;
   const Plan best = search_plans(space, max_kl, [&](const Plan& plan) -> double {
@@ -83,8 +84,9 @@ std::vector<Kernel> candidate_kernels(const SourceModel& model) {
   return {kernels.begin(), kernels.end()};
 }
 
-BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, const std::vector<std::vector<KernelTimes>>& times,
-                                    const RecipeGoal& goal, const std::vector<Request>& user_prompts, uint32_t seed) {
+BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl,
+                                    const std::vector<std::vector<KernelTimes>>& times, const RecipeGoal& goal,
+                                    const std::vector<Request>& user_prompts, uint32_t seed) {
   require_original(model);
   const CalibrationOptions calibration{seed, split_prompts(user_prompts).calibration};
   const GgufInfo info = read_gguf_info(model.gguf);
