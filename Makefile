@@ -27,7 +27,7 @@ engine: setup
 	done
 
 run: all
-	build/bin/armdyno tune HuggingFaceTB/SmolLM2-135M-Instruct --quick --device local
+	build/bin/armdyno tune HuggingFaceTB/SmolLM2-135M-Instruct --prompts examples/proofread.jsonl --budget 1m --device local
 
 test: setup-tests all
 	cmake --build build/app --target unit-tests

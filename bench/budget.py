@@ -11,6 +11,16 @@ from support.project import armdyno
 # Against Q8_0, and against the fastest stock file.
 TARGETS = {"135M": (1.5, 1.25), "360M": (1.5, 1.25), "1.7B": (1.8, 1.0), "Granite": (1.5, 1.25)}
 STOCK_TYPES = ["Q4_0", "IQ4_NL", "Q4_K_S", "Q4_K_M", "Q5_0", "Q5_K_M", "Q6_K", "Q8_0"]
+# What an expert would raise to 8 bits, in order, until the file is inside the budget.
+SENSITIVE = ["attn_v", "attn_k", "attn_output", "ffn_down", "ffn_up"]
+
+
+def expert_file(original: Path, kind: str, imatrix: Path, judge: Judge, max_kl: float) -> dict[str, Path]:
+    for count in range(1, len(SENSITIVE) + 1):
+        path = llama_quantize(original, original.parent, kind, imatrix, SENSITIVE[:count])
+        if judge.kl(path).mean <= max_kl:
+            return {f"{kind} with {', '.join(SENSITIVE[:count])} in Q8_0": path}
+    return {}
 
 
 def race(size: str, options: argparse.Namespace, files: dict[str, Path], judge: Judge) -> None:
@@ -69,6 +79,8 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
     imatrix = make_imatrix(original, folder, options.imatrix_chunks)
     stock = {kind: llama_quantize(original, folder, kind, imatrix) for kind in [*options.types, "Q8_0"]}
     judge = Judge(original, folder, options.chunks)
+    for kind in options.expert_types:
+        stock |= expert_file(original, kind, imatrix, judge, options.max_kl)
     race(size, options, {"armdyno": ours, **stock}, judge)
     compare_other_text(size, options, ours, original, judge)
 
@@ -76,6 +88,7 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--types", nargs="+", default=STOCK_TYPES, help="the stock files to race")
+    parser.add_argument("--expert-types", nargs="*", default=["IQ4_NL", "Q4_K_S"], help="to race with overrides too")
     parser.add_argument("--max-kl", type=float, default=0.05)
     parser.add_argument("--other-chunks", type=int, default=6, help="for code, and for other languages")
     parser.add_argument("--rounds", type=int, default=5)

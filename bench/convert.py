@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -44,16 +45,18 @@ def compare(size: str, rounds: int, output: Path) -> list[str]:
 
     # These runs also bring the weights and Python's modules into the page cache.
     their_mb, our_mb = peak_anonymous_mb(theirs), peak_anonymous_mb(ours)
-    our_s, their_s = medians_in_turn([lambda: seconds(ours), lambda: seconds(theirs)], rounds)
+    starting = [*theirs[:2], "--help"]
+    our_s, their_s, start_s = medians_in_turn([partial(seconds, each) for each in (ours, theirs, starting)], rounds)
+    speed_up = (their_s - start_s) / our_s
     targets = []
     if least := LEAST_SPEED_UP.get(size):
-        targets.append(f"{least}x: {outcome(their_s / our_s >= least)}")
+        targets.append(f"{least}x: {outcome(speed_up >= least)}")
     if most := MOST_MEMORY_MB.get(size):
         targets.append(f"under {most} MB: {outcome(our_mb < most)}")
     figures = [
         f"{our_s:.2f} s",
-        f"{their_s:.2f} s",
-        f"{their_s / our_s:.1f}x",
+        f"{their_s:.2f} s ({start_s:.2f} s starting)",
+        f"{speed_up:.1f}x",
         f"{our_mb:.0f} MB",
         f"{their_mb:.0f} MB",
     ]
@@ -62,12 +65,20 @@ def compare(size: str, rounds: int, output: Path) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=[each for each in MODELS if each != "GPT-2"])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = [compare(size, arguments.rounds, Path(scratch) / "model.gguf") for size in arguments.models]
-    header = ["Model", "armdyno", "Python converter", "Speed-up", "armdyno's memory", "Python's memory", "Target"]
+    header = [
+        "Model",
+        "armdyno",
+        "Python converter",
+        "Speed-up, start aside",
+        "Anonymous memory: ours",
+        "Python's",
+        "Target",
+    ]
     print_table("Converting, in the checkpoint's BF16", header, rows)
 
 

@@ -117,9 +117,12 @@ def make_imatrix(original: Path, folder: Path, chunks: int) -> Path:
     return once(folder / f"imatrix-{chunks}.gguf", lambda path: run([*command, "-o", path]))
 
 
-def llama_quantize(original: Path, folder: Path, kind: str, imatrix: Path | None = None) -> Path:
-    command = [PEERS / "llama-quantize", *(["--imatrix", imatrix] if imatrix else []), original]
-    output = folder / f"{kind}-{imatrix.stem if imatrix else 'plain'}.gguf"
+def llama_quantize(
+    original: Path, folder: Path, kind: str, imatrix: Path | None = None, in_q8_0: Sequence[str] = ()
+) -> Path:
+    overrides = [word for tensor in in_q8_0 for word in ("--tensor-type", f"{tensor}=q8_0")]
+    command = [PEERS / "llama-quantize", *(["--imatrix", imatrix] if imatrix else []), *overrides, original]
+    output = folder / f"{'-'.join([kind, *in_q8_0, imatrix.stem if imatrix else 'plain'])}.gguf"
     return once(output, lambda path: run([*command, path, kind, THREADS]))
 
 

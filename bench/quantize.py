@@ -40,7 +40,13 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
         f"{model_name(size)} as {options.type}: {options.chunks * 255} tokens scored by llama-perplexity",
         ["Made by", "MB", "Mean KL", "99th percentile", "Seconds"],
         [
-            [name, f"{path.stat().st_size / 1e6:.1f}", kl[name], f"{kl[name].p99:.3f}", round(seconds.get(name, 0)) or ""]
+            [
+                name,
+                f"{path.stat().st_size / 1e6:.1f}",
+                kl[name],
+                f"{kl[name].p99:.3f}",
+                round(seconds.get(name, 0)) or "",
+            ]
             for name, path in files.items()
         ],
     )

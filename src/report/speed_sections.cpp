@@ -72,6 +72,17 @@ Bar share_bar(const Share& share, const Ratio& ratio) {
           tone};
 }
 
+// The instruction set often gives several times what any other factor does, so its bar may run off the scale.
+double reach_for(const std::vector<Share>& shares) {
+  const auto gain = [](const Ratio& ratio) { return ratio.verdict == Verdict::tie ? 1 : ratio.value; };
+  std::vector<double> gains{1, 1};
+  for (const auto& share : shares) {
+    gains.push_back(std::max(gain(share.prefill), gain(share.decode)));
+  }
+  std::ranges::sort(gains, std::greater());
+  return std::min(1.15 * gains[0], 1.5 * gains[1]);
+}
+
 // Each file's best trial, and as many other finalists as a chart can hold.
 std::vector<const Trial*> contenders(const Standings& standings) {
   constexpr size_t most = 10;
@@ -128,13 +139,7 @@ Section shares_section(const Standings& standings) {
     section.insights = {"Unknown: this run compared no factor on its own."};
     return section;
   }
-  double largest = 0;
-  for (const auto& share : shares) {
-    for (const Ratio& ratio : {share.prefill, share.decode}) {
-      largest = std::max(largest, ratio.verdict == Verdict::tie ? 1 : ratio.value);
-    }
-  }
-  BarChart prefill{"Prefill", {}, {{1, "no change"}}, 1, largest * 1.15};
+  BarChart prefill{"Prefill", {}, {{1, "no change"}}, 1, reach_for(shares)};
   BarChart decode = prefill;
   decode.title = "Decode";
   std::vector<std::string> ties;

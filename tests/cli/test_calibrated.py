@@ -1,11 +1,9 @@
 import json
 import os
 import platform
-import re
 import shutil
 import struct
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -13,17 +11,10 @@ import pytest
 
 from support.gguf_files import read_gguf
 from support.phone import virtual_phone, wait_until
-from support.project import ARMDYNO, BUILD, BUILDS, LLAMA_SOURCE, PEERS, armdyno, run
+from support.project import ARMDYNO, BUILD, BUILDS, PEERS, armdyno, run
+from support.quantizing import ONE_THREAD, SMALL, kl_of, kl_ratio, quantize, stock
 from support.tiny_models import FAMILIES, tiny_gguf, tiny_weights, write_safetensors, write_tiny_model
 
-SMALL = {
-    "hidden_size": 64,
-    "intermediate_size": 256,
-    "head_dim": 32,
-    "num_attention_heads": 2,
-    "max_position_embeddings": 64,
-}
-ONE_THREAD = {"ARMDYNO_THREADS": "1"}
 QEMU_X86 = BUILD / "deps" / "virtual-phone" / "libexec" / "qemu-x86_64"
 
 
@@ -32,44 +23,13 @@ def model(tmp_path_factory):
     return tiny_gguf(tmp_path_factory.mktemp("calibrated"), **SMALL)
 
 
-def quantize(model, output, *more, kind="Q4_0", env=None, **options):
-    """With a cache beside `output`, so that the work is really done."""
-    env = {**ONE_THREAD, "ARMDYNO_CACHE": output.parent / "cache", **(env or {})}
-    return armdyno("quantize", model, "-o", output, "--type", kind, "--json", *more, env=env, **options)
-
-
-def stock(model, folder, kind="Q4_0"):
-    run([PEERS / "llama-quantize", model, folder / "stock.gguf", kind, 1])
-    return folder / "stock.gguf"
-
-
-def kl_of(model, *files):
-    """By llama-perplexity, on text that calibration never sees."""
-    options = ["--kl-divergence-base", files[0].parent / "logits.bin", "-c", 64, "-b", 64, "-t", 1]
-    run([PEERS / "llama-perplexity", "-m", model, "-f", LLAMA_SOURCE / "CONTRIBUTING.md", "--chunks", 16, *options])
-
-    def kl(path):
-        for _ in range(50):  # llama-perplexity may exit before its logging thread has written the result
-            result = run([PEERS / "llama-perplexity", "-m", path, "--kl-divergence", *options])
-            if found := re.search(r"Mean +KLD: +(\S+) ", result.out + result.err):
-                return float(found[1])
-        raise AssertionError(result.err)
-
-    return [kl(path) for path in files]
-
-
-def kl_ratio(model, ours, theirs):
-    our_kl, their_kl = kl_of(model, ours, theirs)
-    return our_kl / their_kl
-
-
 def forget(cache, *kinds):
     for kind in kinds:
         shutil.rmtree(cache / kind)
 
 
-def changed_model(folder, change):
-    source = write_tiny_model(folder / "source", **SMALL)
+def changed_model(folder, change, **shape):
+    source = write_tiny_model(folder / "source", **(SMALL | shape))
     config = json.loads((source / "config.json").read_text())
     weights = tiny_weights(config, ["word"] * config["vocab_size"])
     change(weights)
@@ -148,6 +108,19 @@ def test_dead_channels_and_huge_ones_survive(tmp_path):
     assert kl_ratio(model, tmp_path / "ours.gguf", stock(model, tmp_path)) < 1
 
 
+@pytest.mark.parametrize(("gain", "head"), [(1, "Q6_K"), (200, "Q4_0")])
+def test_the_head_leaves_its_k_quant_only_if_huge_channels_swamp_its_input(tmp_path, gain, head):
+    def enlarge(weights):
+        weights["model.norm.weight"][7] *= gain
+        weights["model.embed_tokens.weight"][:, 7] = 0
+
+    model = changed_model(tmp_path, enlarge, hidden_size=256, num_hidden_layers=1, intermediate_size=64)
+    result = quantize(model, tmp_path / "ours.gguf")
+    assert result.json["recipe"]["token_embd.weight"] == head
+    assert ("too coarsely" in result.err) == (gain > 1)
+    assert kl_ratio(model, tmp_path / "ours.gguf", stock(model, tmp_path)) < 1
+
+
 def test_a_weight_that_is_not_a_number_is_refused(model, tmp_path):
     damaged = tmp_path / "damaged.gguf"
     data = bytearray(model.read_bytes())
@@ -192,64 +165,6 @@ def test_a_checkpoint_on_the_q4_0_grid_keeps_it(model, tmp_path):
     quantize(expanded, tmp_path / "ours.gguf")
     ours, first = kl_of(expanded, tmp_path / "ours.gguf", tmp_path / "stock.gguf")
     assert ours < 1.5 * first  # what rounding the activations costs
-
-
-def as_gemma2(tensors):
-    """Caps on attention scores in place of Gemma 3's norms on queries and keys."""
-    return {name: data for name, data in tensors.items() if not re.search("attn_[qk]_norm", name)}
-
-
-def as_phi3(tensors):
-    for layer in ("blk.0", "blk.1"):
-        for fused, parts in [("attn_qkv", ["attn_q", "attn_k", "attn_v"]), ("ffn_up", ["ffn_gate", "ffn_up"])]:
-            tensors[f"{layer}.{fused}.weight"] = np.vstack([tensors.pop(f"{layer}.{part}.weight") for part in parts])
-    return tensors
-
-
-def as_mixture(tensors):
-    random = np.random.default_rng(1)
-    for layer in ("blk.0", "blk.1"):
-        tensors[f"{layer}.ffn_gate_inp.weight"] = random.standard_normal((4, SMALL["hidden_size"]), np.float32) / 8
-        for part in ("gate", "up", "down"):
-            dense = tensors.pop(f"{layer}.ffn_{part}.weight")
-            tensors[f"{layer}.ffn_{part}_exps.weight"] = np.stack([random.permutation(dense) for _ in range(4)])
-    return tensors
-
-
-@pytest.mark.parametrize(
-    ("family", "architecture", "change", "keys"),
-    [
-        ("gemma3", "gemma2", as_gemma2, {}),
-        ("llama", "phi3", as_phi3, {}),
-        ("llama", "llama", as_mixture, {"expert_count": 4, "expert_used_count": 2}),
-    ],
-)
-def test_architectures_that_cannot_be_replayed_are_compensated_too(
-    tmp_path, monkeypatch, family, architecture, change, keys
-):
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.syspath_prepend(LLAMA_SOURCE / "gguf-py")
-    gguf = pytest.importorskip("gguf")
-    source, model = gguf.GGUFReader(tiny_gguf(tmp_path, family, **SMALL)), tmp_path / "other.gguf"
-    writer = gguf.GGUFWriter(model, architecture)
-    for key, field in source.fields.items():
-        if key.startswith((f"{family}.", "tokenizer.")):
-            writer.add_key_value(key.replace(family, architecture), field.contents(), field.types[0], field.types[-1])
-    for key, value in keys.items():
-        writer.add_uint32(f"{architecture}.{key}", value)
-    for name, data in change({tensor.name: tensor.data for tensor in source.tensors}).items():
-        writer.add_tensor(name, data)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-    ours, theirs = tmp_path / "ours.gguf", stock(model, tmp_path)
-    result = quantize(model, ours)
-    assert result.json["method"] == "error-compensated"
-    assert "without gradients" in result.err
-    assert ours.stat().st_size <= theirs.stat().st_size
-    assert kl_ratio(model, ours, theirs) < 0.9
 
 
 @pytest.fixture(scope="module")

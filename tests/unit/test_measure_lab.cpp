@@ -3,6 +3,7 @@
 #include "measure/validity.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"
+#include "measure/bench.hpp"
 
 #include <gmock/gmock.h>
 
@@ -134,6 +135,24 @@ TEST(Placement, CoreSetsFollowTheClusters) {
   for (const Placement& wanted : {Placement{1, {7}}, {2, {4, 5, 6, 7}}, {3, {4, 5, 6}}, {4, {}}, {6, {}}, {8, {}}}) {
     EXPECT_THAT(all, Contains(wanted));
   }
+}
+
+TEST(Placement, TheSlowestCoresAreOfferedForTheirLowPower) {
+  DeviceFacts facts = k_snapdragon_855;
+  facts.clusters[0].capacity = 256;
+  facts.clusters[1].capacity = 512;
+  EXPECT_THAT(placements(facts), Contains(Placement{7, {0, 1, 2, 3, 4, 5, 6}}));
+  EXPECT_DOUBLE_EQ(relative_power({7, {0, 1, 2, 3, 4, 5, 6}}, facts), 4 / 16.0 + 3 / 4.0);
+  EXPECT_DOUBLE_EQ(relative_power({2, {}}, facts), 1 + 1 / 4.0);
+}
+
+TEST(Kernels, AnEmulatorsPredictionsCountOnlyWithoutARealDevice) {
+  const Device emulator{.facts = {.emulated = true}};
+  const Kernel kernel{GGML_TYPE_Q4_0, 64, 64};
+  const auto predicted = measure_kernels({emulator}, {kernel}, 8);
+  const auto beside_a_real_one = measure_kernels({emulator, local_device(), emulator}, {kernel}, 8);
+  ASSERT_EQ(beside_a_real_one.size(), 1U);
+  EXPECT_NE(beside_a_real_one[0].at(0).at(kernel).decode_us, predicted.at(0).at(0).at(kernel).decode_us);
 }
 
 TEST(Placement, OfflineCoresAreLeftOut) {

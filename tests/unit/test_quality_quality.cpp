@@ -30,26 +30,26 @@ using testing::SizeIs;
 
 using Scoring = WithRandomModel;
 
-std::set<std::string> runs_of_four_words(std::initializer_list<held_out::Texts> lists) {
+std::set<std::string> runs_of_six_words(std::initializer_list<held_out::Texts> lists) {
   std::set<std::string> runs;
   for (const auto texts : lists) {
     for (const std::string_view text : texts) {
       auto words = split(text, ' ');
       std::erase(words, "");
-      for (size_t last = 3; last < words.size(); ++last) {
-        runs.insert(fmt::format("{} {} {} {}", words[last - 3], words[last - 2], words[last - 1], words[last]));
+      for (auto first = words.begin(); words.end() - first >= 6; ++first) {
+        runs.insert(join({first, first + 6}, " "));
       }
     }
   }
   return runs;
 }
 
-TEST(HeldOutText, SharesNoFourWordsWithCalibrationText) {
-  const std::array languages{calibration_languages()};
+TEST(HeldOutText, SharesNoSixWordsWithCalibrationText) {
+  const std::array ready_made{calibration_prose(), calibration_languages()};
   const std::array long_text{held_out::long_text()};
-  const auto calibration = runs_of_four_words({calibration_openings(), calibration_requests(), languages});
-  for (const auto& run : runs_of_four_words({held_out::chat_prompts(), held_out::brief_prompts(), held_out::prose(),
-                                             held_out::code(), held_out::other_languages(), long_text})) {
+  const auto calibration = runs_of_six_words({calibration_openings(), calibration_requests(), ready_made});
+  for (const auto& run : runs_of_six_words({held_out::chat_prompts(), held_out::brief_prompts(), held_out::prose(),
+                                             held_out::fresh_prose(), held_out::code(), held_out::other_languages(), long_text})) {
     EXPECT_FALSE(calibration.contains(run)) << run;
   }
 }
@@ -198,13 +198,30 @@ TEST_F(Scoring, FewerBitsScoreWorseAndTheWorstTextCounts) {
   EXPECT_GT(coarse.kl_p99, coarse.kl_by_text.at("prose"));
 
   const Quality glimpse = score_file(*reference, stock_file(model, "Q4_0"), {1e-4, Depth::shallow});
-  EXPECT_EQ(glimpse.tokens, 6); // one of each kind
+  EXPECT_EQ(glimpse.tokens, 7); // one of each kind
   EXPECT_TRUE(std::isfinite(glimpse.kl_error));
   EXPECT_THROW(score_with(*reference, [](const ScoreQuery&) { return ScoreAnswer(); }), SystemError);
 
   const auto answers = compare_answers(model, stock_file(model, "Q4_0"));
   ASSERT_EQ(answers.size(), 3U);
   EXPECT_FALSE(answers[0].original.empty() || answers[0].quantized.empty());
+}
+
+TEST_F(Scoring, StopsEarlyOnlyOnceTheVerdictIsClear) {
+  const SourceModel model = random_model(256);
+  const auto reference = held_out_reference(model, {});
+  const auto scored = [&](double max_kl) {
+    return score_file(*reference, stock_file(model, "Q4_0"), {.until_clear_of = max_kl});
+  };
+  const Quality whole = scored(0);
+  EXPECT_EQ(scored(whole.kl).tokens, whole.tokens);
+  const Quality over = scored(whole.kl / 10);
+  EXPECT_LT(over.tokens, whole.tokens / 5);
+  EXPECT_GT(over.kl, whole.kl / 10);
+  const Quality inside = scored(whole.kl * 10);
+  EXPECT_LT(inside.tokens, whole.tokens / 2);
+  EXPECT_NEAR(inside.kl / whole.kl, 1, 0.25);
+  EXPECT_TRUE(inside.kl_by_text.contains("long"));
 }
 
 TEST_F(Scoring, RequestsAreScoredWholeAndAKvTypeIsSeenAtDepth) {

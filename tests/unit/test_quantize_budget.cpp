@@ -88,6 +88,10 @@ struct MadeUpModel {
   }
 
   RecipeSpace space(const Speeds& speeds, const RecipeGoal& goal = {}) const {
+    return {info, estimates, times_at(speeds), goal};
+  }
+
+  KernelTimes times_at(const Speeds& speeds) const {
     KernelTimes times;
     for (const GgufTensor& tensor : info.tensors) {
       const double billions = static_cast<double>(tensor.columns * tensor.rows) / 1e9;
@@ -95,7 +99,7 @@ struct MadeUpModel {
         times[{type, tensor.columns, tensor.rows}] = {time.decode_us * billions, time.prefill_us * billions};
       }
     }
-    return {info, estimates, times, goal};
+    return times;
   }
 
   Recipe all_in(ggml_type type) const {
@@ -122,6 +126,23 @@ TEST(RecipeSpace, KeepsTheHeadTiedToSaveMemoryOrIfItMust) {
   model.estimates.multiplied.erase("output.weight");
   model.estimates.looked_up.clear();
   EXPECT_FALSE(model.space(k_x86_like).cheapest(0.045).recipe.contains("output.weight"));
+}
+
+TEST(RecipeSpace, EachDeviceIsPricedOnItsBestBuild) {
+  const MadeUpModel model;
+  const KernelTimes usual = model.times_at(k_x86_like);
+  const auto with_q4_0_taking = [&](double share) {
+    KernelTimes times = usual;
+    for (auto& [kernel, time] : times) {
+      time = kernel.type == GGML_TYPE_Q4_0 ? KernelTime{share * time.decode_us, share * time.prefill_us} : time;
+    }
+    return times;
+  };
+  const Kernel head{GGML_TYPE_Q4_0, 1024, 32768};
+  for (const double share : {0.5, 2.0}) {
+    const auto chosen = times_on_best_builds(model.info, model.estimates, {{usual, with_q4_0_taking(share)}}, {}, 1);
+    EXPECT_DOUBLE_EQ(chosen.at(head).decode_us, std::min(share, 1.0) * usual.at(head).decode_us);
+  }
 }
 
 TEST(RecipeSpace, TheHeadTakesNoTimeInPrefill) {

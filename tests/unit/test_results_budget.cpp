@@ -27,6 +27,14 @@ TEST(Budget, AYardstickThatFailsOnTheUsersRequestsTightensNothing) {
   EXPECT_NEAR((Budget{.yardstick = stock}.used({quality_of(0.01, 0.09)})), 0.9, 1e-12);
 }
 
+TEST(Budget, FreshProseDecidesNothing) {
+  Quality stock = quality_of(0.1, 0.2);
+  stock.kl_by_text[k_fresh_text] = 0.1;
+  Quality ours = quality_of(0.01, 0.01);
+  ours.kl_by_text[k_fresh_text] = 9;
+  EXPECT_TRUE((Budget{.yardstick = stock}.check({ours})).empty());
+}
+
 TEST(Budget, LeavesAMarginOfMemory) {
   const Budget budget{.max_memory_bytes = 1000};
   EXPECT_TRUE(budget.check({.peak_memory_bytes = 980}).empty());

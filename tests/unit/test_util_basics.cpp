@@ -12,6 +12,7 @@
 #include <rapidcheck/gtest.h>
 
 #include <csignal>
+#include <thread>
 
 namespace armdyno {
 namespace {
@@ -152,6 +153,16 @@ TEST(Parallel, AnExceptionReachesTheCaller) {
     }
   };
   EXPECT_THROW(parallel_for(100, fail_at_five, 4), InputError);
+}
+
+TEST(Parallel, ABusyProgramIsLeftItsCore) {
+  if (std::thread::hardware_concurrency() < 2) {
+    GTEST_SKIP() << "there is one core";
+  }
+  const Process busy({"sh", "-c", "while :; do :; done"});
+  unshared_threads();
+  interruptible_sleep(Seconds(0.6));
+  EXPECT_LT(unshared_threads(), std::thread::hardware_concurrency());
 }
 
 TEST(Json, ANumberIsReadAsAnIntegerOnlyIfThatHoldsIt) {
