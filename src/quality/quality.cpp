@@ -124,7 +124,10 @@ public:
 
   bool is_far_inside(double max_kl) const {
     return std::ranges::all_of(m_kl_by_text, [&](const auto& entry) {
-      return mean(entry.second) + k_sure_errors * standard_error(entry.second) < k_far_inside * max_kl;
+      const auto& [text, values] = entry;
+      // Other text is allowed more than the budget, and has too few positions for its error to tell much.
+      const double doubt = is_budgeted_text(text) ? k_sure_errors * standard_error(values) : 0;
+      return mean(values) + doubt < k_far_inside * max_kl;
     });
   }
 

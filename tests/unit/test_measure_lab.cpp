@@ -1,9 +1,9 @@
+#include "measure/bench.hpp"
 #include "measure/lab.hpp"
 #include "measure/placement.hpp"
 #include "measure/validity.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"
-#include "measure/bench.hpp"
 
 #include <gmock/gmock.h>
 
@@ -147,6 +147,8 @@ TEST(Placement, TheSlowestCoresAreOfferedForTheirLowPower) {
 }
 
 TEST(Kernels, AnEmulatorsPredictionsCountOnlyWithoutARealDevice) {
+  const TemporaryDirectory cache;
+  setenv("ARMDYNO_CACHE", cache.path().c_str(), 1);
   const Device emulator{.facts = {.emulated = true}};
   const Kernel kernel{GGML_TYPE_Q4_0, 64, 64};
   const auto predicted = measure_kernels({emulator}, {kernel}, 8);

@@ -48,8 +48,9 @@ TEST(HeldOutText, SharesNoSixWordsWithCalibrationText) {
   const std::array ready_made{calibration_prose(), calibration_languages()};
   const std::array long_text{held_out::long_text()};
   const auto calibration = runs_of_six_words({calibration_openings(), calibration_requests(), ready_made});
-  for (const auto& run : runs_of_six_words({held_out::chat_prompts(), held_out::brief_prompts(), held_out::prose(),
-                                             held_out::fresh_prose(), held_out::code(), held_out::other_languages(), long_text})) {
+  for (const auto& run :
+       runs_of_six_words({held_out::chat_prompts(), held_out::brief_prompts(), held_out::prose(),
+                          held_out::fresh_prose(), held_out::code(), held_out::other_languages(), long_text})) {
     EXPECT_FALSE(calibration.contains(run)) << run;
   }
 }
