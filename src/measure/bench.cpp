@@ -7,6 +7,7 @@
 #include "measure/placement.hpp"
 #include "measure/validity.hpp"
 #include "util/json.hpp"
+#include "util/parallel.hpp"
 #include "util/progress.hpp"
 
 #include <bit>
@@ -32,11 +33,11 @@ struct Timings {
 };
 
 // Several passes, keeping each kernel's best, since a disturbance only ever adds time.
-Timings time_kernels(const Device& device, const Build& build, const std::vector<Kernel>& kernels, int batch) {
+Timings time_kernels(const Device& device, const Build& build, const Placement& placement,
+                     const std::vector<Kernel>& kernels, int batch) {
   constexpr int passes = 3;
   constexpr Seconds enough{45};
   constexpr int64_t batch_work = 1'000'000'000;
-  const Placement placement = fast_cores(device.facts);
   RunnerProcess runner(device, build);
   Progress progress(fmt::format("Timing kernels of {} on {}", build.name, device.facts.name),
                     static_cast<double>(passes * kernels.size()));
@@ -60,10 +61,15 @@ Timings time_kernels(const Device& device, const Build& build, const std::vector
 
 KernelTimes trusted_times(const Device& device, const Build& build, const std::vector<Kernel>& kernels, int batch) {
   const DeviceFacts& facts = device.facts;
-  const CacheKey key("kernels", assets::k_kernel_timing_sources,
-                     {facts.name, facts.soc, facts.features, facts.usable_cpus, build.name, kernels, batch});
+  Placement placement = fast_cores(facts);
+  if (device.transport->is_this_machine()) {
+    placement.threads = std::min(placement.threads, unshared_threads());
+  }
+  const CacheKey key(
+      "kernels", assets::k_kernel_timing_sources,
+      {facts.name, facts.soc, facts.features, facts.usable_cpus, placement.threads, build.name, kernels, batch});
   const auto measure = [&] {
-    const auto [measured, trustworthy] = time_kernels(device, build, kernels, batch);
+    const auto [measured, trustworthy] = time_kernels(device, build, placement, kernels, batch);
     if (!trustworthy) {
       note(fmt::format("Other programs kept {} busy, so the choice of types may not be the fastest.", facts.name));
     }

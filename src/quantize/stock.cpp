@@ -2,6 +2,7 @@
 
 #include "cache/cache.hpp"
 #include "model/llama_model.hpp"
+#include "quantize/replay/tensors.hpp"
 #include "quantize/sources.hpp"
 #include "util/error.hpp"
 #include "util/file.hpp"
@@ -89,6 +90,14 @@ std::vector<ggml_tensor*> ordered_tensors(const ggml_context_ptr& headers) {
   return tensors;
 }
 
+llama_model_ptr load_weightless(const fs::path& gguf) {
+  auto params = llama_model_default_params();
+  params.no_alloc = true;
+  params.load_mode = LLAMA_LOAD_MODE_NONE;
+  params.use_extra_bufts = false;
+  return load_model(gguf, params);
+}
+
 void run_llama_quantize(const SourceModel& model, std::string_view type, const Imatrix& imatrix, const fs::path& path) {
   auto params = quantize_params(type);
   std::vector<llama_model_imatrix_data> entries;
@@ -152,11 +161,7 @@ fs::path stock_file(const SourceModel& model, std::string_view type, const Imatr
 
 Recipe stock_recipe(const SourceModel& model, std::string_view type) {
   const auto params = quantize_params(type);
-  auto load_params = llama_model_default_params();
-  load_params.no_alloc = true;
-  load_params.load_mode = LLAMA_LOAD_MODE_NONE;
-  load_params.use_extra_bufts = false;
-  const auto weightless = load_model(model.gguf, load_params);
+  const auto weightless = load_weightless(model.gguf);
   const std::unique_ptr<quantize_state_impl, void (*)(quantize_state_impl*)> state(
       llama_quant_init(weightless.get(), &params), llama_quant_free);
 
@@ -171,6 +176,23 @@ Recipe stock_recipe(const SourceModel& model, std::string_view type) {
     recipe[tensors[index]->name] = types[index];
   }
   return recipe;
+}
+
+bool takes_separate_head(const SourceModel& model) {
+  const auto headers = tensor_headers(model.gguf);
+  const gguf_context_ptr trial(gguf_init_from_file(model.gguf.c_str(), {.no_alloc = true}));
+  ggml_tensor head = *ggml_get_tensor(headers.get(), k_embedding_tensor.c_str());
+  gguf_add_tensor(trial.get(), ggml_set_name(&head, k_separate_head_tensor.c_str()));
+  // The header alone, and a hole where the weights would be.
+  const TemporaryDirectory folder;
+  const fs::path path = folder.path() / "trial.gguf";
+  gguf_write_to_file(trial.get(), path.c_str(), true);
+  fs::resize_file(path, fs::file_size(path) + fs::file_size(model.gguf) + ggml_nbytes(&head));
+  try {
+    return load_weightless(path) != nullptr;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 } // namespace armdyno

@@ -29,4 +29,8 @@ std::filesystem::path stock_file(const SourceModel& model, std::string_view type
 // The types that llama-quantize gives each matrix under this name. Reads no weights.
 Recipe stock_recipe(const SourceModel& model, std::string_view type);
 
+// Whether llama.cpp would load this model with its tied head written as a matrix of its own. Not every architecture
+// does.
+bool takes_separate_head(const SourceModel& model);
+
 } // namespace armdyno

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <ctime>
 #include <mutex>
 #include <sched.h>
+#include <sys/times.h>
 #include <thread>
 #include <unistd.h>
 #include <vector>
@@ -18,7 +18,7 @@ namespace armdyno {
 
 namespace {
 
-// What other programs have used so far of the CPUs that this one may run on.
+// What other programs have used so far of the CPUs that this one may run on. Its ended children are not others.
 Seconds cpu_time_of_others() {
   cpu_set_t allowed;
   sched_getaffinity(0, sizeof allowed, &allowed);
@@ -31,8 +31,10 @@ Seconds cpu_time_of_others() {
       ticks += parse_number<double>(fields.at(field)).value_or(0);
     }
   }
-  return Seconds(ticks / static_cast<double>(sysconf(_SC_CLK_TCK)) -
-                 static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  tms own{};
+  times(&own);
+  const auto own_ticks = static_cast<double>(own.tms_utime + own.tms_stime + own.tms_cutime + own.tms_cstime);
+  return Seconds((ticks - own_ticks) / static_cast<double>(sysconf(_SC_CLK_TCK)));
 }
 
 } // namespace

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.project import LLAMA_SOURCE, armdyno
-from support.quantizing import ONE_THREAD, SMALL, kl_ratio, quantize, stock
+from support.quantizing import ONE_THREAD, SMALL, kl_of, quantize, stock
 from support.tiny_models import tiny_gguf
 
 WIDTH = SMALL["hidden_size"]
@@ -151,23 +151,17 @@ def model(request, tmp_path_factory):
     )
 
 
-def test_it_is_compensated(model):
+def test_it_is_compensated_and_its_loss_is_predicted(model):
     ours, theirs = model.with_name("ours.gguf"), stock(model, model.parent)
     result = quantize(model, ours)
     assert result.json["method"] == "error-compensated"
     assert "without gradients" in result.err
     assert ours.stat().st_size <= theirs.stat().st_size
-    assert kl_ratio(model, ours, theirs) < 0.9
+    our_kl, their_kl = kl_of(model, ours, theirs)
+    assert our_kl < 0.9 * their_kl
 
-
-def test_its_loss_is_predicted_well_enough_for_the_first_file_to_be_near_the_budget(model):
-    def within(max_kl):
-        options = ["-o", model.with_name("within.gguf"), "--max-kl", max_kl, "--device", "local", "--json"]
-        return armdyno("quantize", model, *options, env={**ONE_THREAD, "ARMDYNO_CACHE": model.parent / "cache"})
-
-    max_kl = within(10).json["quality"]["kl"] / 4
-    result = within(max_kl)
+    max_kl = our_kl / 3
+    result = armdyno("quantize", model, "-o", ours, "--max-kl", max_kl, "--device", "local", "--json", env=ONE_THREAD)
     first_kl = float(re.search(r"^KL (\S+) ±", result.err, re.MULTILINE)[1])
-    print(max_kl, first_kl)
-    assert max_kl / 4 < first_kl < max_kl * 4
+    assert max_kl / 4 < first_kl < 3 * max_kl
     assert result.json["quality"]["kl"] <= max_kl

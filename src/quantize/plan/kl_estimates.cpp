@@ -49,6 +49,10 @@ KlEstimates estimate_kl(const SourceModel& model, const CalibrationOptions& opti
     return by_gradients ? *by_gradients : survey_by_probing(model, matrices, text);
   });
   const SourceTensors tensors(model.gguf);
+  if (tensors.head_is_tied() && estimates.multiplied.contains(k_separate_head_tensor) && !takes_separate_head(model)) {
+    estimates.multiplied.erase(k_separate_head_tensor);
+    estimates.looked_up.erase(k_embedding_tensor);
+  }
   auto peaks = activation_peaks(model, text);
   for (auto& [name, losses] : estimates.multiplied) {
     complete(losses, tensors.at(name));

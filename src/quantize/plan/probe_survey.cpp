@@ -22,6 +22,9 @@ constexpr int64_t k_probe_tokens = 64;
 constexpr int64_t k_probe_texts = 2;
 // One matrix's own error would drown in that of 16-bit arithmetic.
 constexpr double k_probe_energy = 16;
+// Finished files lose this much more for each unit that probing finds than for each that gradients do: 1.47 on GPT-2, and
+// about 1.6 on generated models of six architectures.
+constexpr double k_against_gradients = 1.5;
 
 bool looks_weights_up(const ggml_tensor* node) {
   return node->op == GGML_OP_GET_ROWS && node->src[0]->op == GGML_OP_NONE;
@@ -166,7 +169,7 @@ KlEstimates survey_by_probing(const SourceModel& source, const Recipe& matrices,
   for (auto& [name, by_type] : losses) {
     if (!by_type.empty()) {
       const double largest = std::ranges::max_element(by_type, {}, &KlByType::value_type::second)->second;
-      const double price = prober.price(name, k_probe_energy * largest + 1e-30);
+      const double price = k_against_gradients * prober.price(name, k_probe_energy * largest + 1e-30);
       std::ranges::for_each(by_type, [&](auto& entry) { entry.second *= price; });
     }
     progress.advance();
