@@ -137,6 +137,7 @@ def agreement(answers: Sequence[Answer], original: Sequence[Answer]) -> str:
 
 def race(size: str, app: str, options: argparse.Namespace, original: Path, stock: dict[str, Path]) -> list[list[str]]:
     seen, unseen = split_log(app, original.parent)
+    unseen = unseen[: options.requests]
     run = original.with_name(f"{app}-run")
     tuning = ["--prompts", seen, "--device", "local", "--budget", options.budget, "--out", run, "--json"]
     results = armdyno("tune", options.file or MODELS[size], *tuning).json
@@ -209,6 +210,7 @@ def main() -> None:
     parser.add_argument("--stock", nargs="+", default=STOCK_TYPES, metavar="TYPE")
     parser.add_argument("--file", type=Path, help="tune only the settings, for this file of ours")
     parser.add_argument("--budget", default="15m")
+    parser.add_argument("--requests", type=int, help="only so many of those that tuning never saw")
     parser.add_argument("--rounds", type=int, default=3)
     add_text_options(parser)
     for_each_model(parser, compare)

@@ -22,7 +22,7 @@ def _install() -> Path:
         run([sys.executable, "-m", "venv", folder])
         packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
         (packages / "tests.pth").write_text(sysconfig.get_path("purelib"))
-        run([folder / "bin" / "pip", "install", f"auto-round=={VERSION}", "gguf"])
+        run([folder / "bin" / "pip", "install", "--no-compile", f"auto-round=={VERSION}", "gguf"])
     return folder / "bin" / "auto-round"
 
 

@@ -1,7 +1,8 @@
-"""`tune --quick` from an empty cache, its repeat, and the small commands."""
+"""`tune --quick` from an empty cache, its repeat, its host stages beside a busy program, and the small commands."""
 
 import argparse
 import json
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,28 @@ from harness import MODELS, for_each_model, model_name, outcome, print_table, ti
 from support.project import ARMDYNO
 
 SMALL_COMMANDS = ["--version", "devices", "clean --device local"]
+MOST_SLOWDOWN = 2.5
+
+
+def host_seconds(size: str, folder: Path) -> float:
+    """Of a quick run from an empty cache, all but its time on the device."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        command = [ARMDYNO, "tune", MODELS[size], "--quick", "--budget", "1s", "--device", "local", "--out", scratch]
+        wall_s = time_command(command, {"ARMDYNO_CACHE": Path(scratch) / "cache"}).wall_s
+        (device,) = json.loads((Path(scratch) / "results.json").read_text())["devices"]
+    return wall_s - float(device["device_time_s"])
+
+
+def beside_a_busy_program(size: str, folder: Path) -> None:
+    alone = host_seconds(size, folder)
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as busy:
+        try:
+            shared = host_seconds(size, folder)
+        finally:
+            busy.kill()
+    row = [f"{alone:.0f} s", f"{shared:.0f} s", f"{shared / alone:.2f}x ({outcome(shared <= MOST_SLOWDOWN * alone)})"]
+    header = ["Alone", "Beside a busy program", f"Ratio (at most {MOST_SLOWDOWN}x)"]
+    print_table(f"{model_name(size)}: the host's stages", header, [row])
 
 
 def compare(size: str, _options: argparse.Namespace, folder: Path) -> None:
@@ -30,6 +53,7 @@ def compare(size: str, _options: argparse.Namespace, folder: Path) -> None:
     header = ["Pick", "Prefill / decode tok/s", "Prefill against plain (2x)", "Time", "Repeat (2 s)"]
     print_table(f"{model_name(size)}: tune --quick", header, [row])
     print_table(f"{model_name(size)}: small commands after that run", SMALL_COMMANDS, [small])
+    beside_a_busy_program(size, folder)
 
 
 def main() -> None:

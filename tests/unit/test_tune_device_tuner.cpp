@@ -194,6 +194,23 @@ struct Cable : Rig {
   int left;
 };
 
+struct HangsOnManyThreads : Cable {
+  explicit HangsOnManyThreads(Rig& phone) : Cable(phone, -1) {}
+  Reading time(const Candidate& candidate, const Probe& probe) override {
+    const bool hangs = std::max(candidate.settings.threads, candidate.settings.batch_threads) > 5;
+    return hangs ? Reading{.spent_s = 1, .failure = Failure{FailureKind::hung}} : Cable::time(candidate, probe);
+  }
+};
+
+TEST(DeviceTuner, APlacementThatHangsDoesNotRuleItsFileOut) {
+  for (uint32_t seed = 1; seed <= 6; ++seed) {
+    SimulatedPhone phone(seed, k_files);
+    HangsOnManyThreads hanging(phone);
+    const Aim aim{.limits = {.max_kl = 0.2}, .quick = seed % 2 == 0};
+    EXPECT_EQ(tune_on(hanging, phone, aim).result.value().winner.model, "Q4_0") << seed;
+  }
+}
+
 // Once the search is over, another program takes a core from whatever runs more than two threads.
 struct LateLoad : Cable {
   explicit LateLoad(Rig& phone) : Cable(phone, -1) {}

@@ -59,8 +59,9 @@ InputStatistics statistics_at(const ggml_tensor* node) {
   }
   std::vector<float> factors(inputs.rows(), 1);
   damp_outliers(inputs, factors);
-  scale_columns({factors.data(), inputs.rows(), 1, 1},
-                std::vector(1, 1 / std::sqrt(static_cast<float>(inputs.rows()))));
+  for (float& factor : factors) {
+    factor /= std::sqrt(static_cast<float>(inputs.rows())); // for means, not sums
+  }
   return statistics_of(narrowed(inputs.all(), factors.data()));
 }
 

@@ -1,19 +1,15 @@
 #include "tune/search/forecast.hpp"
 
 #include <cmath>
+#include <algorithm>
+#include <numeric>
 
 namespace armdyno {
 namespace {
 
-Point best_placed(const Forecast& forecast, size_t setup) {
+Point best_placed(const Forecast& forecast, size_t setup, const std::vector<size_t>& placements) {
   const Space& space = forecast.space;
-  const auto argmax = [&](const auto& merit) {
-    std::pair best(-HUGE_VAL, size_t{0});
-    for (size_t placement = 0; placement < space.placements().size(); ++placement) {
-      best = space.may_place(placement) ? std::max(best, {merit(placement), placement}) : best;
-    }
-    return best.second;
-  };
+  const auto argmax = [&](const auto& merit) { return std::ranges::max(placements, {}, merit); };
   if (space.ties_phases()) {
     const size_t both = argmax([&](size_t each) { return -forecast.seconds({setup, each, each}); });
     return {setup, both, both};
@@ -33,11 +29,14 @@ double Forecast::decode_s(const Point& point) const {
 }
 
 std::optional<Point> Forecast::best(const std::function<bool(const Candidate&)>& wanted) const {
+  std::vector<size_t> placements(space.placements().size());
+  std::iota(placements.begin(), placements.end(), 0);
+  std::erase_if(placements, [&](size_t each) { return !space.may_place(each); });
   std::optional<Point> found;
   double least_s = HUGE_VAL;
-  for (size_t setup = 0; setup < space.setups().size(); ++setup) {
+  for (size_t setup = 0; setup < space.setups().size() && !placements.empty(); ++setup) {
     if (space.is_open(setup) && (!wanted || wanted(space.setups()[setup]))) {
-      const Point point = best_placed(*this, setup);
+      const Point point = best_placed(*this, setup, placements);
       if (const double now_s = seconds(point); now_s < least_s) {
         least_s = now_s;
         found = point;

@@ -91,7 +91,7 @@ public:
       if (m_judge.qualifies(winner)) {
         return Finalists{winner, rivals(*pick), cooler(*pick), expected_turns_per_s(*pick)};
       }
-      close_like(winner);
+      note_outcome(winner);
     }
   }
 
@@ -113,16 +113,16 @@ private:
     m_last_tried[point.setup] = point;
   }
 
-  void close_like(const Candidate& tried) {
+  void note_outcome(const Candidate& tried) {
     const Trial& trial = m_lab.trial(tried);
-    m_space.close_like(trial, m_judge.misses(trial));
+    m_space.learn_from(trial, m_judge.misses(trial));
   }
 
   void learn_from_the_past() {
     std::multimap<double, std::pair<Point, Sample>> by_time;
     for (const Trial& trial : m_lab.trials()) {
       const Candidate candidate{trial.model, trial.build, trial.settings};
-      close_like(candidate);
+      note_outcome(candidate);
       const auto point = m_space.find(candidate);
       for (const Sample& sample : trial.samples) {
         if (point && !sample.request) {
@@ -138,7 +138,7 @@ private:
   void take(const Point& point, const Probe& probe) {
     const Candidate candidate = m_space.at(point);
     m_lab.run_block({candidate}, [&](auto&) { return probe; }, Phase::search);
-    close_like(candidate);
+    note_outcome(candidate);
     if (!m_lab.has_failed(candidate)) {
       learn(point, m_lab.trial(candidate).samples.back());
     }

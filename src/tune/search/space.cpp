@@ -1,7 +1,6 @@
 #include "tune/search/space.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace armdyno {
 namespace {
@@ -15,7 +14,7 @@ Candidate setup_of(Candidate candidate) {
 bool needs_as_much_memory(const Candidate& a, const Candidate& b) {
   const Settings& ours = a.settings;
   const Settings& theirs = b.settings;
-  return a.model == b.model && a.build == b.build && ours.kv_type <= theirs.kv_type && ours.ubatch >= theirs.ubatch &&
+  return a.model == b.model && a.build == b.build && ours.speculation == theirs.speculation && ours.kv_type <= theirs.kv_type && ours.ubatch >= theirs.ubatch &&
          ours.flash_attention <= theirs.flash_attention && ours.mmap >= theirs.mmap && ours.repack >= theirs.repack;
 }
 
@@ -52,18 +51,27 @@ std::optional<Point> Space::find(const Candidate& candidate) const {
   return exists && at(point) == candidate ? std::optional(point) : std::nullopt;
 }
 
-void Space::close_like(const Trial& trial, const std::vector<Miss>& misses) {
+void Space::learn_from(const Trial& trial, const std::vector<Miss>& misses) {
+  const Candidate candidate{trial.model, trial.build, trial.settings};
+  const auto point = find(candidate);
   if (!trial.failure && misses.empty()) {
+    if (point) {
+      m_working_setups.insert(point->setup);
+      m_working_placements.insert({point->decode, point->prefill});
+    }
     return;
   }
   if (trial.failure && !trial.samples.empty() && trial.samples.back().discarded == Flaw::misplaced) {
     m_may_pin = false;
     return;
   }
-  const Candidate bad = setup_of({trial.model, trial.build, trial.settings});
   const bool lacks_memory =
       trial.failure ? trial.failure->kind == FailureKind::no_memory : misses[0].limit == Limit::memory;
   const bool blames_kernels = trial.failure ? trial.failure->is_lasting() : !lacks_memory;
+  if (point && !lacks_memory && !blames_kernels && blame_placements(*point)) {
+    return;
+  }
+  const Candidate bad = setup_of(candidate);
   for (size_t index = 0; index < m_setups.size(); ++index) {
     const Candidate& other = m_setups[index];
     if (other == bad || (lacks_memory && needs_as_much_memory(other, bad)) ||
@@ -71,6 +79,24 @@ void Space::close_like(const Trial& trial, const std::vector<Miss>& misses) {
       m_open_setups[index] = false;
     }
   }
+}
+
+// One that has never worked is closed at once if the setup has worked, and otherwise when it fails with a second.
+bool Space::blame_placements(const Point& failed) {
+  bool is_explained = false;
+  for (const size_t placement : std::set{failed.decode, failed.prefill}) {
+    if (!m_working_placements.contains(placement) && !m_working_placements.empty()) {
+      is_explained |= m_working_setups.contains(failed.setup);
+      if (is_explained || !m_suspect_placements.insert(placement).second) {
+        m_closed_placements.insert(placement);
+      }
+    }
+  }
+  return is_explained;
+}
+
+bool Space::may_place(size_t placement) const {
+  return !m_closed_placements.contains(placement) && (m_may_pin || m_placements[placement].cpus.empty());
 }
 
 } // namespace armdyno

@@ -4,6 +4,8 @@
 #include "measure/placement.hpp"
 #include "tune/aim.hpp"
 
+#include <set>
+
 namespace armdyno {
 
 // Indices into a Space.
@@ -29,17 +31,21 @@ public:
   Candidate at(const Point& point) const;
   std::optional<Point> find(const Candidate& candidate) const;
 
-  // Closes what must fail for the reason that this trial did, or miss the budget as it does.
-  void close_like(const Trial& trial, const std::vector<Miss>& misses);
+  // If the trial failed or misses the budget, closes what would for the same reason.
+  void learn_from(const Trial& trial, const std::vector<Miss>& misses);
   bool is_open(size_t setup) const { return m_open_setups[setup]; }
-  bool may_place(size_t placement) const { return m_may_pin || m_placements[placement].cpus.empty(); }
+  bool may_place(size_t placement) const;
 
 private:
+  // Returns whether that clears the setup.
+  bool blame_placements(const Point& failed);
+
   const DeviceFacts& m_facts;
   bool m_ties_phases;
   std::vector<Candidate> m_setups; // sorted
   std::vector<Placement> m_placements;
   std::vector<bool> m_open_setups;
+  std::set<size_t> m_working_setups, m_working_placements, m_suspect_placements, m_closed_placements;
   bool m_may_pin = true;
 };
 
