@@ -169,6 +169,14 @@ TEST(DeviceTuner, FindsSpeculationThatPaysOnlyWithoutFlashAttention) {
   EXPECT_GE(found, 8);
 }
 
+TEST(DeviceTuner, TriesSpeculationHoweverSmallTheBudget) {
+  SimulatedPhone phone(1, k_files);
+  phone.draft_gain = 4;
+  phone.noise = 0.05;
+  const Tuned tuned = tune_on(phone, phone, {.budget = Seconds(30), .requests = 24, .judging_requests = 16});
+  EXPECT_NE(tuned.result->winner.settings.speculation.kind, Drafter::none);
+}
+
 TEST(DeviceTuner, LeavesSpeculationOffWhereItLosesOrTheRuntimeLacksIt) {
   for (uint32_t seed = 1; seed <= 10; ++seed) {
     EXPECT_EQ(tuned_for_requests(seed, 0.9).speculation.kind, Drafter::none) << seed;

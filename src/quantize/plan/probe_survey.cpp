@@ -22,8 +22,8 @@ constexpr int64_t k_probe_tokens = 64;
 constexpr int64_t k_probe_texts = 2;
 // One matrix's own error would drown in that of 16-bit arithmetic.
 constexpr double k_probe_energy = 16;
-// Finished files lose this much more for each unit that probing finds than for each that gradients do: 1.47 on GPT-2, and
-// about 1.6 on generated models of six architectures.
+// Finished files lose this much more for each unit that probing finds than for each that gradients do: 1.47 on GPT-2,
+// and about 1.6 on generated models of six architectures.
 constexpr double k_against_gradients = 1.5;
 
 bool looks_weights_up(const ggml_tensor* node) {

@@ -1,7 +1,7 @@
 #include "tune/search/forecast.hpp"
 
-#include <cmath>
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace armdyno {

@@ -56,9 +56,9 @@ public:
   }
 
   Candidate run() {
-    run_round(openers());
+    run_round(openers(), 1); // speculation can halve the wait, which is worth overrunning a small budget for
     for (int round = 1; round < k_most_rounds && !m_aim.quick; ++round) {
-      run_round(neighbours());
+      run_round(neighbours(), 0);
     }
     return m_best;
   }
@@ -80,6 +80,7 @@ private:
                                    }),
                         std::back_inserter(all));
     }
+    std::ranges::stable_partition(all, [](auto& each) { return speculates(each) && !each.settings.flash_attention; });
     return all;
   }
 
@@ -103,11 +104,11 @@ private:
     return all;
   }
 
-  void run_round(std::vector<Candidate> challengers) {
+  void run_round(std::vector<Candidate> challengers, int fewest) {
     m_raced.insert(m_best);
     std::erase_if(challengers, [&](auto& each) { return !m_judge.may_qualify(each) || m_raced.contains(each); });
     const double affordable = (m_deadline - m_lab.used()) / m_replay_time - 1;
-    challengers.resize(static_cast<size_t>(std::clamp<double>(affordable, 0, static_cast<double>(challengers.size()))));
+    challengers.resize(std::min(static_cast<size_t>(std::max<double>(affordable, fewest)), challengers.size()));
     if (challengers.empty()) {
       return;
     }

@@ -14,7 +14,8 @@ Candidate setup_of(Candidate candidate) {
 bool needs_as_much_memory(const Candidate& a, const Candidate& b) {
   const Settings& ours = a.settings;
   const Settings& theirs = b.settings;
-  return a.model == b.model && a.build == b.build && ours.speculation == theirs.speculation && ours.kv_type <= theirs.kv_type && ours.ubatch >= theirs.ubatch &&
+  return a.model == b.model && a.build == b.build && ours.speculation == theirs.speculation &&
+         ours.kv_type <= theirs.kv_type && ours.ubatch >= theirs.ubatch &&
          ours.flash_attention <= theirs.flash_attention && ours.mmap >= theirs.mmap && ours.repack >= theirs.repack;
 }
 
