@@ -43,7 +43,8 @@ SpeedModel::SpeedModel(const Space& space, Part part, const Workload& workload)
   for (const Candidate& setup : space.setups()) {
     m_setups.push_back(terms_of(setup));
   }
-  const double usual_threads = space.placements()[space.placements().size() / 2].threads;
+  const size_t middle = space.placements().size() / 2;
+  const double usual_threads = space.placements()[middle].threads;
   for (const auto& [threads, cpus] : space.placements()) {
     m_placements.push_back({{effect("speed", k_any_speed)},
                             {effect(fmt::format("{} threads", threads), k_thread_count)},
