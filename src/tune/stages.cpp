@@ -22,16 +22,19 @@ constexpr double k_stock_tokens = 20e3;
 constexpr double k_quantizing_tokens = 600e3;
 constexpr double k_scoring_tokens = 100e3;
 
+// On ever larger matrices, so that a slow machine is not kept waiting.
 double multiplies_per_second() {
-  constexpr int64_t side = 1024;
-  const BriefMatrix square = BriefMatrix::zeros(side, side);
-  Seconds best = Seconds::max();
-  for (int attempt = 0; attempt < 3; ++attempt) {
+  constexpr int64_t largest_side = 2048;
+  constexpr Seconds patience{0.15};
+  double best = 0;
+  const Stopwatch whole;
+  for (int64_t side = 64; side == 64 || (side <= largest_side && whole.elapsed() < patience); side *= 2) {
+    const BriefMatrix square = BriefMatrix::zeros(side, side);
     const Stopwatch clock;
     product(square.all(), square.all());
-    best = std::min(best, clock.elapsed());
+    best = std::max(best, std::pow(side, 3) / clock.elapsed().count());
   }
-  return std::pow(side, 3) / best.count();
+  return best;
 }
 
 Seconds token_time(const SourceModel& model) {
