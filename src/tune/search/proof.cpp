@@ -66,17 +66,19 @@ std::vector<Contrast> plan_contrasts(const Lab& lab, const Aim& aim, const Candi
   return contrasts;
 }
 
-// The whole workload, except that what is far slower than the winner is cut short, as is all if there is little time.
+// The whole workload, except that what is far slower than the winner is cut short. With little time, so is any decode;
+// prefill is not, since its speed depends on the prompt's length.
 Probe contrast_probe(const Lab& lab, const Candidate& winner, Seconds each) {
+  constexpr double most_turns = 1.5;
   const auto turns_per_s = mean_speed(lab.trial(winner).samples, Part::turn, lab.workload());
-  const double turns = std::clamp(turns_per_s ? each.count() * turns_per_s->value() : 0, 0.25, 1.5);
-  const auto limit = [&](Part part, int tokens) {
+  const double turns = std::clamp(turns_per_s ? each.count() * turns_per_s->value() : 0, 0.25, most_turns);
+  const auto limit = [&](Part part, double tokens) {
     const auto speed = mean_speed(lab.trial(winner).samples, part, lab.workload());
-    return std::max(1.0, speed ? turns * tokens / speed->value() : 0);
+    return std::max(1.0, speed ? tokens / speed->value() : 0);
   };
   Probe probe = lab.full_probe();
-  probe.prefill_limit_s = limit(Part::prefill, probe.prompt_tokens);
-  probe.decode_limit_s = limit(Part::decode, probe.generate_tokens);
+  probe.prefill_limit_s = limit(Part::prefill, most_turns * probe.prompt_tokens);
+  probe.decode_limit_s = limit(Part::decode, turns * probe.generate_tokens);
   return probe;
 }
 
