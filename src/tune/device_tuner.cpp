@@ -13,6 +13,8 @@
 namespace armdyno {
 namespace {
 
+constexpr int k_most_rematches = 3;
+
 // When each step starts at the latest, in device time.
 struct Timetable {
   explicit Timetable(const Aim& aim) {
@@ -110,9 +112,15 @@ std::optional<DeviceTuner::Result> DeviceTuner::search_and_prove(const std::vect
       return proof;
     };
     auto proof = prove_winner();
-    const auto rematch = proof ? race_again_if_contradicted(m_lab, m_judge, m_aim, *finalists) : std::nullopt;
-    if (rematch && rematch->winner != finalists->winner) {
-      finalists = {rematch->winner};
+    std::optional<Rematch> rematch;
+    // One lucky sample can win a short race, so its winner's proof may contradict it too.
+    for (int count = 0; proof && count < k_most_rematches; ++count) {
+      const auto next = race_again_if_contradicted(m_lab, m_judge, m_aim, *finalists);
+      rematch = next ? next : rematch;
+      if (!next || next->winner == finalists->winner) {
+        break;
+      }
+      finalists = {next->winner};
       proof = prove_winner();
     }
     if (proof && m_judge.may_qualify(finalists->winner)) {
