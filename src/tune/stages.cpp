@@ -16,7 +16,7 @@ namespace armdyno {
 namespace {
 
 // Each part's length, as the tokens that could go through the model's matrices meanwhile at this machine's full speed.
-// Fitted to SmolLM2-135M and Granite 350M.
+// Rough guesses: whole runs on SmolLM2-135M and Granite 350M took 1.1 to 1.6 times as long.
 constexpr double k_answering_tokens = 40e3;
 constexpr double k_stock_tokens = 20e3;
 constexpr double k_quantizing_tokens = 600e3;
