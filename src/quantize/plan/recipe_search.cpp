@@ -8,6 +8,9 @@ namespace {
 
 // The share of the budget to aim at after 0, 1, 2... misses. The last is the unquantized model.
 constexpr double k_aims[] = {0.95, 0.95, 0.88, 0.7, 0.35, 0};
+// The estimates are for prose. Of the tightest limit, first files of SmolLM2-135M and Granite used 1.4 and 1.2 times
+// that.
+constexpr double k_first_aim = 0.7;
 constexpr size_t k_max_checks_once_met = 3;
 constexpr double k_gain_worth_a_check = 0.03;
 constexpr double k_timing_noise = 0.05;
@@ -50,7 +53,7 @@ const Attempt& best_of(const std::vector<Attempt>& attempts) {
 Plan search_plans(const RecipeSpace& space, double max_kl, const PlanCheck& check) {
   std::vector<Attempt> attempts;
   for (size_t misses = 0; misses < std::size(k_aims);) {
-    Plan plan = space.cheapest(attempts.empty() ? k_aims[0] * max_kl : loss_for(attempts, k_aims[misses]));
+    Plan plan = space.cheapest(attempts.empty() ? k_first_aim * max_kl : loss_for(attempts, k_aims[misses]));
     if (!attempts.empty() && best_of(attempts).used <= 1 &&
         (attempts.size() >= k_max_checks_once_met ||
          plan.cost > (1 - k_gain_worth_a_check) * best_of(attempts).plan.cost)) {
