@@ -1,4 +1,4 @@
-"""`tune --quick` from an empty cache, its repeat, its host stages beside a busy program, and the small commands."""
+"""`tune --quick` from an empty cache, its repeat, the small commands, and its host stages under load or by release."""
 
 import argparse
 import json
@@ -11,19 +11,26 @@ from support.project import ARMDYNO
 
 SMALL_COMMANDS = ["--version", "devices", "clean --device local"]
 MOST_SLOWDOWN = 2.5
+LEAST_SPEED_UP = 2
 
 
-def host_seconds(size: str, folder: Path) -> float:
+def host_seconds(size: str, folder: Path, program: Path = ARMDYNO) -> float:
     """Of a quick run from an empty cache, all but its time on the device."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        command = [ARMDYNO, "tune", MODELS[size], "--quick", "--budget", "1s", "--device", "local", "--out", scratch]
+        command = [program, "tune", MODELS[size], "--quick", "--budget", "1s", "--device", "local", "--out", scratch]
         wall_s = time_command(command, {"ARMDYNO_CACHE": Path(scratch) / "cache"}).wall_s
         (device,) = json.loads((Path(scratch) / "results.json").read_text())["devices"]
     return wall_s - float(device["device_time_s"])
 
 
-def beside_a_busy_program(size: str, folder: Path) -> None:
-    alone = host_seconds(size, folder)
+def beside_a_release(size: str, folder: Path, alone: float, release: Path) -> None:
+    theirs = host_seconds(size, folder, release)
+    row = [f"{alone:.0f} s", f"{theirs:.0f} s", f"{theirs / alone:.2f}x ({outcome(theirs >= LEAST_SPEED_UP * alone)})"]
+    header = ["This build", "The release", f"Speed-up (at least {LEAST_SPEED_UP}x)"]
+    print_table(f"{model_name(size)}: the host's stages", header, [row])
+
+
+def beside_a_busy_program(size: str, folder: Path, alone: float) -> None:
     with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as busy:
         try:
             shared = host_seconds(size, folder)
@@ -34,7 +41,7 @@ def beside_a_busy_program(size: str, folder: Path) -> None:
     print_table(f"{model_name(size)}: the host's stages", header, [row])
 
 
-def compare(size: str, _options: argparse.Namespace, folder: Path) -> None:
+def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         out, empty_cache = Path(scratch) / "run", {"ARMDYNO_CACHE": Path(scratch) / "cache"}
         command = [ARMDYNO, "tune", MODELS[size], "--quick", "--device", "local", "--out", out]
@@ -53,11 +60,16 @@ def compare(size: str, _options: argparse.Namespace, folder: Path) -> None:
     header = ["Pick", "Prefill / decode tok/s", "Prefill against plain (2x)", "Time", "Repeat (2 s)"]
     print_table(f"{model_name(size)}: tune --quick", header, [row])
     print_table(f"{model_name(size)}: small commands after that run", SMALL_COMMANDS, [small])
-    beside_a_busy_program(size, folder)
+    alone = first.wall_s - device["device_time_s"]
+    if options.release:
+        beside_a_release(size, folder, alone, options.release)
+    beside_a_busy_program(size, folder, alone)
 
 
 def main() -> None:
-    for_each_model(argparse.ArgumentParser(description=__doc__), compare)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--release", type=Path, metavar="PROGRAM", help="armdyno 0.1.0, to time beside this build")
+    for_each_model(parser, compare)
 
 
 if __name__ == "__main__":
