@@ -15,9 +15,12 @@ int main() {
       files.push_back({file.at("name"), file.at("bytes"), file.at("kl"), file.at("prefill"), file.at("decode")});
     }
     testing::SimulatedPhone phone(request.at("seed"), files);
-    const Aim aim{.budget = Seconds(request.at("budget_s").get<double>())};
+    const Aim aim{.budget = Seconds(request.at("budget_s").get<double>()), .stand_in = request.at("stand_in")};
     Lab lab(phone, phone.facts, phone.subjects, {}, 1);
     DeviceTuner tuner(lab, aim);
+    tuner.time_stand_in();
+    phone.cool_down(std::chrono::hours(1)); // the host is still calibrating
+    const Seconds head_start = lab.used();
     tuner.survey();
     const Candidate pick = tuner.finish(std::nullopt).value().winner;
     const Candidate best = phone.true_best(aim.limits.max_kl);
@@ -40,6 +43,7 @@ int main() {
                               {"repack", excess_with(&Settings::repack)}}},
                             {"noise", phone.noise},
                             {"device_s", lab.used().count()},
+                            {"head_start_s", head_start.count()},
                             {"sweep_s", phone.exhaustive_sweep_s()}});
   }
 }

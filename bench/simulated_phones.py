@@ -12,7 +12,11 @@ from harness import outcome, print_table
 from support.project import BUILD, SHARED_DATA, run
 
 KL_RANGES = {"Q8_0": (0.002, 0.006), "Q6_K": (0.005, 0.02), "Q4_K_M": (0.02, 0.08), "Q4_0": (0.03, 0.07)}
-BUDGETS = {"15 min": {"budget_s": 900.0}, "1 h": {"budget_s": 3600.0}}
+BUDGETS: dict[str, dict[str, Any]] = {
+    "15 min": {"budget_s": 900.0, "stand_in": "Q4_0"},
+    "15 min without a stand-in": {"budget_s": 900.0, "stand_in": None},
+    "1 h": {"budget_s": 3600.0, "stand_in": "Q4_0"},
+}
 TARGET = 0.9
 
 
@@ -26,9 +30,9 @@ def recorded_speeds() -> list[dict[str, dict[str, str]]]:
     return [rows for rows in groups.values() if "Q8_0" in rows and float(rows["Q8_0"]["weights_mib"]) < 2000]
 
 
-def phone(seed: int, recorded: list[dict[str, dict[str, str]]], budget: dict[str, float]) -> dict[str, Any]:
+def phone(seed: int, recorded: list[dict[str, dict[str, str]]], budget: dict[str, Any]) -> dict[str, Any]:
     draw = random.Random(seed)
-    files = [
+    files: list[dict[str, Any]] = [
         {
             "name": name,
             "bytes": int(float(row["weights_mib"]) * 2**20),
@@ -38,6 +42,8 @@ def phone(seed: int, recorded: list[dict[str, dict[str, str]]], budget: dict[str
         }
         for name, row in draw.choice(recorded).items()
     ]
+    if all(file["name"] != "Q4_0" for file in files):  # every run has one, if only outside the budget
+        files.append({**max(files, key=lambda file: file["decode"]), "name": "Q4_0", "kl": 0.2})
     return {"seed": seed, "files": files, **budget}
 
 
@@ -50,6 +56,7 @@ def row(label: str, results: list[dict[str, Any]]) -> list[str]:
         f"{within:.0%} ({outcome(within >= TARGET)})",
         f"{statistics.median(excess):.1%}",
         f"{excess[int(0.95 * len(excess))]:.1%}",
+        f"{statistics.median(result['device_s'] - result['head_start_s'] for result in results) / 60:.1f} min",
         f"{statistics.median(result['device_s'] / result['sweep_s'] for result in results):.0%}",
     ]
 
@@ -78,7 +85,7 @@ def main() -> None:
         rows.append(row(f"{label}, 5 to 20% noise", results))
         rows.append(row(f"{label}, 5 to 10% noise", [each for each in results if each["noise"] <= 0.1]))
     header = ["Budget", "Phones", f"Within 3% (target {TARGET:.0%})", "Median excess", "95th percentile"]
-    print_table("Simulated phones", [*header, "Median time against a sweep"], rows)
+    print_table("Simulated phones", [*header, "Left once the files are made", "Median time against a sweep"], rows)
 
 
 if __name__ == "__main__":

@@ -35,9 +35,7 @@ std::string about(const ChatTarget& target) {
 // The arguments come from the settings, which are typed, and not from the run's llama_args, through which an edited
 // run could pass any flag.
 std::vector<std::string> server_arguments(const ChatTarget& target) {
-  require_own_model(target.saved);
   auto arguments = llama_args(target.pick.settings);
-  arguments.insert(arguments.end(), {"-m", target.device.transport->stage(target.saved.folder / k_model_name)});
   // A comma would split the name in two.
   arguments.insert(arguments.end(), {"--alias", replace_all(printable(target.saved.run.model), ",", " ")});
   return arguments;
@@ -86,7 +84,9 @@ void ChatServer::start(Lifetime lifetime, std::optional<int> port) {
   usable_build(device.facts, m_target.pick.build); // before the model is copied
   // Otherwise people reach it through a forward alone, and any port will do.
   const bool used_directly = lifetime == Lifetime::detached || device.transport->is_this_machine();
-  ServerOptions options{.arguments = server_arguments(m_target),
+  require_own_model(m_target.saved);
+  ServerOptions options{.model = m_target.device.transport->stage(m_target.saved.folder / k_model_name),
+                        .arguments = server_arguments(m_target),
                         .lifetime = lifetime,
                         .port = used_directly ? port.value_or(k_default_chat_port) : 0,
                         .identity = identity_of(m_target),

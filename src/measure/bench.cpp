@@ -83,29 +83,8 @@ KernelTimes trusted_times(const Device& device, const Build& build, const std::v
   }
 }
 
-} // namespace
-
-Settings default_settings(const DeviceFacts& facts, int ctx) {
-  return placed({.ctx = ctx}, fast_cores(facts), fast_cores(facts), facts);
-}
-
-QuickMeasurement measure_quickly(const Device& device, const fs::path& gguf) {
-  constexpr int samples = 3;
-  const Subjects subjects{{gguf.stem(), describe_subject(gguf.stem(), "given", gguf)}};
-  DeviceRig rig(device, subjects, {});
-  Lab lab(rig, device.facts, subjects, {}, 1);
-  const Candidate candidate{gguf.stem(), widest_build(device.facts).name, default_settings(device.facts, 512)};
-  Progress progress("Timing " + gguf.filename().string(), samples);
-  for (int sample = 0; sample < samples && (sample == 0 || lab.has_speeds()); ++sample) {
-    lab.run_block({candidate}, [&](auto&) { return lab.short_probe(Part::turn); }, Phase::final);
-    progress.advance();
-  }
-  return {lab.trials().at(0), lab.ceilings(candidate.model)};
-}
-
-std::vector<std::vector<KernelTimes>> measure_kernels(const std::vector<Device>& devices,
-                                                      const std::vector<Kernel>& kernels, int prompt_tokens) {
-  const int batch = std::clamp<int>(std::bit_ceil<unsigned>(prompt_tokens), 8, 256);
+std::vector<std::vector<KernelTimes>> times_by_device(const std::vector<Device>& devices,
+                                                      const std::vector<Kernel>& kernels, int batch) {
   std::vector<std::vector<KernelTimes>> by_device;
   for (const Device& device : devices) {
     if (device.facts.emulated) {
@@ -127,6 +106,37 @@ std::vector<std::vector<KernelTimes>> measure_kernels(const std::vector<Device>&
     }
   }
   return by_device;
+}
+
+} // namespace
+
+Settings default_settings(const DeviceFacts& facts, int ctx) {
+  return placed({.ctx = ctx}, fast_cores(facts), fast_cores(facts), facts);
+}
+
+QuickMeasurement measure_quickly(const Device& device, const fs::path& gguf) {
+  constexpr int samples = 3;
+  const Subjects subjects{{gguf.stem(), describe_subject(gguf.stem(), "given", gguf)}};
+  DeviceRig rig(device, subjects, {});
+  Lab lab(rig, device.facts, subjects, {}, 1);
+  const Candidate candidate{gguf.stem(), widest_build(device.facts).name, default_settings(device.facts, 512)};
+  Progress progress("Timing " + gguf.filename().string(), samples);
+  for (int sample = 0; sample < samples && (sample == 0 || lab.has_speeds()); ++sample) {
+    lab.run_block({candidate}, [&](auto&) { return lab.short_probe(Part::turn); }, Phase::final);
+    progress.advance();
+  }
+  return {lab.trials().at(0), lab.ceilings(candidate.model)};
+}
+
+PendingKernelTimes measure_kernels(const std::vector<Device>& devices, const std::vector<Kernel>& kernels,
+                                   int prompt_tokens) {
+  const int batch = std::clamp<int>(std::bit_ceil<unsigned>(prompt_tokens), 8, 256);
+  PendingKernelTimes times = std::async(std::launch::async, times_by_device, devices, kernels, batch);
+  const auto is_host = [](const Device& each) { return !each.facts.emulated && each.transport->is_this_machine(); };
+  if (std::ranges::any_of(devices, is_host)) {
+    times.get();
+  }
+  return times;
 }
 
 } // namespace armdyno

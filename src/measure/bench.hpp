@@ -19,8 +19,9 @@ QuickMeasurement measure_quickly(const Device& device, const fs::path& gguf);
 
 // For each device, the times of matrix products on each build that can win there: the widest, with and without
 // KleidiAI. Prefill is timed as for a prompt of this length. Cached for each kind of device, unless disturbed. Emulated
-// devices are left out, unless all are; then times are predicted from the bytes that each product reads.
-std::vector<std::vector<KernelTimes>> measure_kernels(const std::vector<Device>& devices,
-                                                      const std::vector<Kernel>& kernels, int prompt_tokens);
+// devices are left out, unless all are; then times are predicted from the bytes that each product reads. Returns at
+// once, unless this machine is among the devices, and so must do nothing else meanwhile.
+PendingKernelTimes measure_kernels(const std::vector<Device>& devices, const std::vector<Kernel>& kernels,
+                                   int prompt_tokens);
 
 } // namespace armdyno

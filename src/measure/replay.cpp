@@ -80,10 +80,8 @@ Sample request_sample(const Json& timings, double waited_ms, int answer_tokens) 
 
 void replay_requests(const Device& device, const std::string& model, const Candidate& candidate,
                      std::span<const ScriptLine> lines, Reading& reading) {
-  auto arguments = llama_args(candidate.settings);
-  arguments.insert(arguments.end(), {"-m", model});
   try {
-    DeviceServer server(device, usable_build(device.facts, candidate.build), {arguments});
+    DeviceServer server(device, usable_build(device.facts, candidate.build), {model, llama_args(candidate.settings)});
     for (size_t index = 0; index < lines.size(); ++index) {
       try {
         reading.requests.push_back(time_request(server, lines[index], patience(device.facts)));

@@ -54,9 +54,7 @@ Json answers_of(const fs::path& gguf, const std::string& name, const std::vector
   return cached_json(CacheKey("answers", assets::k_answer_sources, inputs), [&] {
     const Device here = local_device();
     settings.threads = settings.batch_threads = unshared_threads();
-    auto arguments = llama_args(settings);
-    arguments.insert(arguments.end(), {"-m", here.transport->stage(gguf)});
-    DeviceServer server(here, widest_build(here.facts), {arguments});
+    DeviceServer server(here, widest_build(here.facts), {here.transport->stage(gguf), llama_args(settings)});
     Progress progress("Answering your requests with " + name, static_cast<double>(questions.size()));
     Json answers = Json::array();
     for (const Question& question : questions) {

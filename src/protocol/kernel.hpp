@@ -5,6 +5,7 @@
 #include <ggml.h>
 
 #include <compare>
+#include <future>
 #include <map>
 
 namespace armdyno {
@@ -25,6 +26,8 @@ struct KernelTime {
 };
 
 using KernelTimes = std::map<Kernel, KernelTime>;
+// For each build of each device, which may still be measuring.
+using PendingKernelTimes = std::shared_future<std::vector<std::vector<KernelTimes>>>;
 
 constexpr ggml_type ggml_type_of(KvType type) {
   return std::array{GGML_TYPE_F16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0}.at(static_cast<size_t>(type));

@@ -57,10 +57,13 @@ std::vector<Part> parts_to_score(const Reference& reference, const ScoreOptions&
 // user's requests, which come last, stay together and share their start.
 size_t put_glimpse_first(std::vector<Part>& parts) {
   std::map<std::string, size_t> seen;
-  const auto rest = std::ranges::stable_partition(
-      parts, [&](const Part& part) { return seen[part.passage->text]++ % k_passages_per_glimpse == 0; });
-  std::ranges::reverse(rest);
-  return parts.size() - rest.size();
+  std::vector<Part> glimpse;
+  std::vector<Part> rest;
+  for (const Part& part : parts) {
+    (seen[part.passage->text]++ % k_passages_per_glimpse == 0 ? glimpse : rest).push_back(part);
+  }
+  std::ranges::reverse_copy(rest, std::ranges::copy(glimpse, parts.begin()).out);
+  return glimpse.size();
 }
 
 ScoreAnswer ask(const Scorer& scorer, const Part& part) {

@@ -55,14 +55,19 @@ std::optional<double> speed(const Sample& sample, Part part, const Workload& wor
               workload.generate_tokens / sample.decode_tok_s.value_or(1));
 }
 
-std::optional<LogMean> mean_speed(const std::vector<Sample>& samples, Part part, const Workload& workload) {
-  std::vector<double> speeds;
+std::vector<double> speeds(const std::vector<Sample>& samples, Part part, const Workload& workload) {
+  std::vector<double> found;
   for (const auto& sample : samples) {
     if (const auto value = speed(sample, part, workload)) {
-      speeds.push_back(*value);
+      found.push_back(*value);
     }
   }
-  return speeds.empty() ? std::nullopt : std::optional(log_mean(speeds));
+  return found;
+}
+
+std::optional<LogMean> mean_speed(const std::vector<Sample>& samples, Part part, const Workload& workload) {
+  const auto found = speeds(samples, part, workload);
+  return found.empty() ? std::nullopt : std::optional(log_mean(found));
 }
 
 std::optional<LogMean> paired_speed_ratio(const std::vector<Sample>& a, const std::vector<Sample>& b, Part part,

@@ -10,6 +10,9 @@ namespace armdyno {
 // discarded.
 std::optional<double> speed(const Sample& sample, Part part, const Workload& workload);
 
+// Of the samples that have it.
+std::vector<double> speeds(const std::vector<Sample>& samples, Part part, const Workload& workload);
+
 // Over these samples; absent if none has it.
 std::optional<LogMean> mean_speed(const std::vector<Sample>& samples, Part part, const Workload& workload);
 

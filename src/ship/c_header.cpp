@@ -25,9 +25,7 @@ std::string c_value(const Knob& knob, const Settings& settings) {
   if (!value.is_string()) {
     return value.dump();
   }
-  std::string constant = std::string(knob.in_c.constants) + value.get<std::string>();
-  std::ranges::transform(constant, constant.begin(), [](unsigned char letter) { return std::toupper(letter); });
-  return constant;
+  return uppercase(std::string(knob.in_c.constants) + value.get<std::string>());
 }
 
 // `device` fills the fields before those of the knobs.

@@ -19,6 +19,8 @@ struct Aim {
   // Of the app's requests, those that the rig can replay; the last so many of them judge.
   int requests = 0;
   int judging_requests = 0;
+  // A file that the search starts on, since it is there long before the others.
+  std::optional<std::string> stand_in;
 
   Part part() const { return deciding_part(goal); }
 

@@ -1,7 +1,6 @@
 #include "tune/contenders.hpp"
 
 #include "cache/file_hash.hpp"
-#include "measure/bench.hpp"
 #include "quantize/calibration/favourite.hpp"
 #include "quantize/plan/within_budget.hpp"
 #include "quantize/stock.hpp"
@@ -22,11 +21,10 @@ RecipeGoal recipe_goal(const Aim& aim, const Workload& workload) {
 }
 
 // KL is a mean over tokens, and a tool call can turn on one. So a file that loses calls is made again with less loss.
-BudgetedFile make_our_file(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
+BudgetedFile make_our_file(const SourceModel& model, const TuneOptions& options, const PendingKernelTimes& times,
                            const Workload& workload, const std::optional<Script>& script) {
   constexpr int most_repairs = 2;
   constexpr double tightening = 0.6;
-  const auto times = measure_kernels(devices, candidate_kernels(model), workload.new_tokens());
   const auto make = [&](double max_kl) {
     return quantize_within_budget(model, max_kl, times, recipe_goal(options.aim, workload), options.prompts);
   };
@@ -43,36 +41,38 @@ BudgetedFile make_our_file(const SourceModel& model, const std::vector<Device>& 
   return ours;
 }
 
+void add_file(Subjects& files, const std::string& name, const std::string& method, const fs::path& path) {
+  add_subject(files, name, method, path).file.sha256 = file_sha256(path);
+}
+
 } // namespace
 
-Subjects make_candidate_files(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
-                              const Workload& workload, const std::optional<Script>& script) {
+Subjects make_plain_files(const SourceModel& model, const TuneOptions& options) {
   Subjects files;
-  const auto add = [&](const std::string& name, const std::string& method, const fs::path& path) {
-    add_subject(files, name, method, path).file.sha256 = file_sha256(path);
-  };
-  add(model.type.empty() ? "given" : model.type, model.quantized ? "given" : "original", model.gguf);
+  add_file(files, model.type.empty() ? "given" : model.type, model.quantized ? "given" : "original", model.gguf);
   if (model.quantized) {
     return files;
   }
-  for (const char* type : {"F16", "Q8_0", "Q4_0"}) {
-    if (type != model.type) {
-      add(type, "stock", stock_file(model, type));
+  for (const std::string type : {"F16", "Q8_0", "Q4_0", k_stock_favourite}) {
+    if (type != model.type && (type != k_stock_favourite || options.aim.quick)) {
+      add_file(files, type, "stock", stock_file(model, type));
     }
   }
-  add(k_stock_favourite, "stock",
-      options.aim.quick ? stock_file(model, k_stock_favourite)
-                        : careful_stock_favourite(model, {.user_prompts = split_prompts(options.prompts).calibration}));
   for (const SourceModel& rival : options.against) {
-    add("your " + (rival.type.empty() ? "file" : rival.type), "given", rival.gguf);
-  }
-  if (!options.aim.quick) {
-    const BudgetedFile ours = make_our_file(model, devices, options, workload, script);
-    if (ours.file.path != model.gguf) {
-      add("armdyno", ours.file.method, ours.file.path);
-    }
+    add_file(files, "your " + (rival.type.empty() ? "file" : rival.type), "given", rival.gguf);
   }
   return files;
+}
+
+void add_calibrated_files(Subjects& files, const SourceModel& model, const TuneOptions& options,
+                          const PendingKernelTimes& times, const Workload& workload,
+                          const std::optional<Script>& script) {
+  add_file(files, k_stock_favourite, "stock",
+           careful_stock_favourite(model, {.user_prompts = split_prompts(options.prompts).calibration}));
+  const BudgetedFile ours = make_our_file(model, options, times, workload, script);
+  if (ours.file.path != model.gguf) {
+    add_file(files, "armdyno", ours.file.method, ours.file.path);
+  }
 }
 
 Contenders judge_files(Subjects files, const SourceModel& model, const TuneOptions& options,

@@ -2,16 +2,21 @@
 
 #include "measure/script.hpp"
 #include "measure/subject.hpp"
+#include "protocol/kernel.hpp"
 #include "quality/quality.hpp"
 #include "tune/tune.hpp"
 
 // Everything here comes from the cache if it can.
 namespace armdyno {
 
-// The original, the stock files, the user's and, unless the run is quick, our own for these devices. A model that
-// came quantized is its only file.
-Subjects make_candidate_files(const SourceModel& model, const std::vector<Device>& devices, const TuneOptions& options,
-                              const Workload& workload, const std::optional<Script>& script);
+// The original, the user's files, and the stock files that need no calibration. A model that came quantized is its only
+// file.
+Subjects make_plain_files(const SourceModel& model, const TuneOptions& options);
+
+// Stock Q4_K_M with an imatrix, and our own file for the devices of these times.
+void add_calibrated_files(Subjects& files, const SourceModel& model, const TuneOptions& options,
+                          const PendingKernelTimes& times, const Workload& workload,
+                          const std::optional<Script>& script);
 
 struct Contenders {
   Subjects subjects;

@@ -4,6 +4,7 @@
 #include "tune/search/endurance.hpp"
 #include "tune/search/rematch.hpp"
 #include "tune/search/requests.hpp"
+#include "util/units.hpp"
 
 #include <fmt/core.h>
 
@@ -26,9 +27,10 @@ struct Timetable {
     request_proof_starts = proof_starts - 0.4 * for_requests;
     requests_start = proof_starts - for_requests;
     sustained_starts = requests_start - for_tokens * std::clamp(for_tokens / Seconds(6000), 0.16, 0.4);
+    survey_starts = 0.5 * sustained_starts;
   }
 
-  Seconds sustained_starts, requests_start, request_proof_starts, proof_starts;
+  Seconds survey_starts, sustained_starts, requests_start, request_proof_starts, proof_starts;
 };
 
 std::string rematch_text(const std::optional<Rematch>& rematch) {
@@ -42,6 +44,14 @@ std::string rematch_text(const std::optional<Rematch>& rematch) {
 
 } // namespace
 
+void DeviceTuner::time_stand_in() {
+  if (m_aim.stand_in) {
+    search_on_stand_in(m_lab, m_aim, Timetable(m_aim).survey_starts);
+    m_stand_in_length = m_lab.used();
+    m_stand_in_blocks = m_lab.last_block();
+  }
+}
+
 void DeviceTuner::survey() {
   m_survey = survey_files_and_builds(m_lab, m_judge, m_aim);
   m_survey_length = m_lab.used();
@@ -49,7 +59,8 @@ void DeviceTuner::survey() {
 
 double DeviceTuner::share_done() const {
   if (!m_survey_length) {
-    return static_cast<double>(m_lab.last_block()) / (m_lab.subjects().size() * m_lab.facts().builds.size());
+    return static_cast<double>(m_lab.last_block() - m_stand_in_blocks) /
+           (m_lab.subjects().size() * m_lab.facts().builds.size());
   }
   // A quick search takes about three times as long as its survey.
   const Seconds left = m_aim.budget - *m_survey_length;
@@ -63,7 +74,8 @@ std::map<std::string, double> DeviceTuner::merit_by_file() {
   auto close = by_merit(m_survey.tried, m_judge);
   const double best = close.empty() ? 0 : m_judge.merit(close[0]);
   std::erase_if(close, [&](auto& each) { return m_judge.merit(each) * 2 < best; });
-  for (int block = 0; block < more_blocks && m_lab.has_speeds() && m_lab.used() < m_aim.budget / 3; ++block) {
+  for (int block = 0; block < more_blocks && m_lab.has_speeds() && m_lab.used() - m_stand_in_length < m_aim.budget / 3;
+       ++block) {
     m_lab.run_block(close, [&](auto&) { return m_lab.short_probe(Part::turn); }, Phase::search);
   }
   std::map<std::string, double> merits;
@@ -151,6 +163,10 @@ std::vector<Trial> DeviceTuner::trials() const {
 
 std::vector<std::string> DeviceTuner::notes() const {
   auto notes = m_lab.notes();
+  if (m_aim.stand_in && m_lab.has_speeds()) {
+    notes.push_back(fmt::format("The first {} of the search timed stock {} as a stand-in, while the files were made.",
+                                format_duration(m_stand_in_length), *m_aim.stand_in));
+  }
   if (m_survey.skipped > 0) {
     notes.push_back(
         fmt::format("{} unlikely pairs of file and build were not tried, to keep to --budget.", m_survey.skipped));

@@ -10,6 +10,8 @@ public:
   DeviceTuner(Lab& lab, Aim aim) : m_lab(lab), m_aim(std::move(aim)), m_judge(lab, m_aim) {}
   DeviceTuner(const DeviceTuner&) = delete;
 
+  // If the aim has one. Needs no other file, and no scores.
+  void time_stand_in();
   void survey();
   // For each file that qualifies here; larger is better.
   std::map<std::string, double> merit_by_file();
@@ -36,6 +38,8 @@ private:
   Aim m_aim;
   Judge m_judge;
   Survey m_survey;
+  Seconds m_stand_in_length{0};
+  int m_stand_in_blocks = 0;
   std::optional<Seconds> m_survey_length;
 };
 

@@ -1,9 +1,6 @@
 #include "tune/measurements.hpp"
 
-#include "device/lease.hpp"
-#include "measure/device_rig.hpp"
-#include "measure/journal.hpp"
-#include "tune/device_tuner.hpp"
+#include "tune/station.hpp"
 #include "util/parallel.hpp"
 #include "util/progress.hpp"
 
@@ -13,34 +10,6 @@
 
 namespace armdyno {
 namespace {
-
-// Everything that tunes on one device, from its lease up.
-struct Station {
-  // `planned` holds the facts from when the run began, which a resumed search must keep.
-  Station(const Device& device, const Run& run, const DeviceResult& planned, const Contenders& contenders, Aim aim,
-          const fs::path& journal_path)
-      : lease(device),
-        rig(device, contenders.subjects, {contenders.reference, contenders.script, planned.memory_budget_bytes}),
-        journal(rig, journal_path), lab(journal, planned.facts, contenders.subjects, run.workload, 1),
-        tuner(lab, aim_here(std::move(aim), run, planned, contenders)) {}
-
-  static Aim aim_here(Aim aim, const Run& run, const DeviceResult& planned, const Contenders& contenders) {
-    aim.limits = run.budget(planned);
-    aim.ctx = run.ctx;
-    if (const auto& script = contenders.script) {
-      aim.requests = static_cast<int>(script->lines.size());
-      aim.judging_requests = aim.requests - script->first_judging;
-    }
-    return aim;
-  }
-
-  DeviceLease lease;
-  DeviceRig rig;
-  JournalRig journal;
-  Lab lab;
-  DeviceTuner tuner;
-  std::optional<DeviceTuner::Result> result;
-};
 
 // The journal has every sample at once; results.json is rewritten whole, so it follows a little behind.
 constexpr Seconds k_save_interval{2};
@@ -55,16 +24,27 @@ public:
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](size_t index) { return devices[index].facts.serial; });
     for (const size_t index : order) {
-      m_stations[index] = std::make_unique<Station>(devices[index], saved.run, saved.run.devices[index], contenders,
-                                                    aim, folder.journal(devices[index].facts.serial, saved.run.files));
-      if (const size_t count = m_stations[index]->journal.saved_readings()) {
-        note(fmt::format("Resuming on {} from {} saved measurements", devices[index].facts.name, count));
+      const Device& device = devices[index];
+      const fs::path journal = folder.journal(device.facts.serial, saved.run.files);
+      const bool is_resumed = fs::exists(journal) && !fs::is_empty(journal);
+      const auto stand_in = stand_in_for(device, saved.run.devices[index].facts, contenders.subjects, aim);
+      if (stand_in && !is_resumed) {
+        folder.carry_journal(device.facts.serial, saved.run.file(*stand_in), journal);
+      }
+      m_stations[index] =
+          std::make_unique<Station>(device, saved.run, saved.run.devices[index], contenders, aim, journal);
+      if (is_resumed) {
+        note(fmt::format("Resuming on {} from {} saved measurements", device.facts.name,
+                         m_stations[index]->journal.saved_readings()));
       }
     }
   }
 
   void take() {
-    on_each_device("Trying files and builds", [](Station& station) { station.tuner.survey(); });
+    on_each_device("Trying files and builds", [](Station& station) {
+      station.tuner.time_stand_in();
+      station.tuner.survey();
+    });
     std::optional<std::string> file;
     if (m_stations.size() > 1) {
       std::vector<std::map<std::string, double>> merits;

@@ -84,6 +84,12 @@ fs::path RunFolder::journal(const std::string& serial, const std::vector<ModelFi
   return m_folder / k_journals_name / (hasher.update(serial).finish().substr(0, 16) + ".jsonl");
 }
 
+void RunFolder::carry_journal(const std::string& serial, const ModelFile& first, const fs::path& to) const {
+  if (const fs::path from = journal(serial, {first}); fs::exists(from)) {
+    write_file(to, read_file(from));
+  }
+}
+
 void RunFolder::drop_journals() const {
   fs::remove_all(m_folder / k_journals_name);
 }

@@ -20,6 +20,8 @@ public:
 
   // Samples hold only for the very files that they were taken on.
   fs::path journal(const std::string& serial, const std::vector<ModelFile>& files) const;
+  // Starts the journal `to` with the samples that were taken when there was only this file, if any were.
+  void carry_journal(const std::string& serial, const ModelFile& first, const fs::path& to) const;
   void drop_journals() const;
 
 private:

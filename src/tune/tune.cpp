@@ -1,7 +1,10 @@
 #include "tune/tune.hpp"
 
+#include "measure/bench.hpp"
 #include "measure/replay.hpp"
+#include "quantize/plan/within_budget.hpp"
 #include "tune/closest.hpp"
+#include "tune/head_start.hpp"
 #include "tune/measurements.hpp"
 #include "tune/stages.hpp"
 #include "util/progress.hpp"
@@ -65,18 +68,30 @@ SavedRun tune(Run planned, const SourceModel& model, const std::vector<Device>& 
     planned.workload = complete_workload(planned.workload, *script);
   }
   stages.begin(Stage::files);
-  const Subjects candidates = make_candidate_files(model, devices, options, planned.workload, script);
+  const bool was_finished = earlier && earlier->run.finished;
+  SavedRun saved{folder.path(), earlier && !was_finished ? resumed(earlier->run, planned) : planned};
+  Run& run = saved.run;
+  Subjects candidates = make_plain_files(model, options);
+  std::optional<HeadStart> head_start;
+  if (!model.quantized && !options.aim.quick) {
+    const auto times = measure_kernels(devices, candidate_kernels(model), planned.workload.new_tokens());
+    if (!was_finished) {
+      head_start.emplace(saved, place, devices, Contenders{candidates, nullptr, script}, options.aim, times);
+    }
+    add_calibrated_files(candidates, model, options, times, planned.workload, script);
+  }
   if (place.restore_model(candidates)) {
     return *earlier;
   }
   stages.begin(Stage::quality);
   const Contenders contenders = judge_files(candidates, model, options, script);
 
-  SavedRun saved{folder.path(), earlier ? resumed(earlier->run, planned) : planned};
-  Run& run = saved.run;
   run.files = files_of(contenders.subjects);
   save_run(saved);
   stages.begin(Stage::devices);
+  if (head_start) {
+    head_start->wait();
+  }
   auto recommendation = measure_on_devices(saved, place, devices, contenders, options.aim);
 
   if (recommendation) {

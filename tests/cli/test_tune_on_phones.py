@@ -50,6 +50,20 @@ def test_a_tiny_model_is_tuned_on_each_kind_of_cpu(tiny, tmp_path, cpu):
     assert on_phone["kl_on_device"] and on_phone["kl"] == pytest.approx(here, rel=0.3)
 
 
+def test_a_phone_starts_on_a_stand_in_while_the_host_calibrates(tmp_path):
+    model, out = tiny_gguf(tmp_path), tmp_path / "run"
+    command, cache = ["tune", model, "--max-kl", 5, "--json", "--out", out], {"ARMDYNO_CACHE": tmp_path / "cache"}
+    with virtual_phone("cortex-a76") as phone:
+        done = phone.armdyno(*command, env=cache)
+        assert phone.processes() == [] and phone.setting(STAY_ON) in (None, "0")
+    assert done.err.index("starts its search on stock Q4_0") < done.err.index("scoring each file. The run")
+    assert "Resuming" not in done.err and "Waiting for" not in done.err and "stays idle" not in done.err
+    first = done.json["trials"][0]
+    assert (first["model"], first["build"], first["status"]) == ("Q4_0", "arm64-dotprod", "ok")
+    assert first["samples"][0]["block"] == 1 and first["kl"] is not None
+    assert "armdyno" in {trial["model"] for trial in done.json["trials"]}
+
+
 def test_real_smollm2_generates_through_kleidiai(smollm2_f16, tmp_path):
     run([PEERS / "llama-quantize", smollm2_f16, tmp_path / "q4.gguf", "Q4_0"])
     with virtual_phone("cortex-a710") as phone:

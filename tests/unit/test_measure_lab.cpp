@@ -151,8 +151,8 @@ TEST(Kernels, AnEmulatorsPredictionsCountOnlyWithoutARealDevice) {
   setenv("ARMDYNO_CACHE", cache.path().c_str(), 1);
   const Device emulator{.facts = {.emulated = true}};
   const Kernel kernel{GGML_TYPE_Q4_0, 64, 64};
-  const auto predicted = measure_kernels({emulator}, {kernel}, 8);
-  const auto beside_a_real_one = measure_kernels({emulator, local_device(), emulator}, {kernel}, 8);
+  const auto predicted = measure_kernels({emulator}, {kernel}, 8).get();
+  const auto beside_a_real_one = measure_kernels({emulator, local_device(), emulator}, {kernel}, 8).get();
   ASSERT_EQ(beside_a_real_one.size(), 1U);
   EXPECT_NE(beside_a_real_one[0].at(0).at(kernel).decode_us, predicted.at(0).at(0).at(kernel).decode_us);
 }

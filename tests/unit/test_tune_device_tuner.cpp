@@ -28,6 +28,7 @@ struct Tuned {
 Tuned tune_on(Rig& rig, const SimulatedPhone& phone, const Aim& aim) {
   Lab lab(rig, phone.facts, phone.subjects, {}, 1);
   DeviceTuner tuner(lab, aim);
+  tuner.time_stand_in();
   tuner.survey();
   auto result = tuner.finish(std::nullopt);
   return {result, tuner.trials(), lab.used()};
@@ -269,6 +270,37 @@ TEST(DeviceTuner, AnInterruptedSearchResumesWithoutRepeatingASample) {
   Cable none(phone, 0);
   JournalRig complete(none, path);
   EXPECT_EQ(tune_on(complete, phone, {.quick = true}).used, unbroken.used);
+}
+
+TEST(DeviceTuner, ASearchOnAStandInIsTakenUpOnceTheOtherFilesAreMadeAndScored) {
+  for (uint32_t seed = 1; seed <= 4; ++seed) {
+    const TemporaryDirectory folder;
+    const auto path = folder.path() / "journal";
+    const Aim aim{.stand_in = "Q4_0"};
+    SimulatedPhone phone(seed, k_files);
+    Subjects early{{"Q4_0", phone.subjects.at("Q4_0")}};
+    early.at("Q4_0").file.quality.reset();
+    Seconds head_start;
+    {
+      JournalRig journal(phone, path);
+      Lab lab(journal, phone.facts, early, {}, 1);
+      DeviceTuner(lab, aim).time_stand_in();
+      head_start = lab.used();
+    }
+    EXPECT_GT(head_start, aim.budget / 10);
+
+    Cable unplugged(phone, 0);
+    JournalRig saved(unplugged, path);
+    Lab replayed(saved, phone.facts, phone.subjects, {}, 1);
+    DeviceTuner(replayed, aim).time_stand_in();
+    EXPECT_EQ(replayed.used(), head_start);
+
+    JournalRig journal(phone, path);
+    const Tuned tuned = tune_on(journal, phone, aim);
+    EXPECT_NE(tuned.result->winner.model, "Q4_0") << "it is outside the budget";
+    EXPECT_LT(phone.sustained_turn_s(tuned.result->winner), 1.15 * phone.sustained_turn_s(phone.true_best(0.05)));
+    EXPECT_LT(tuned.used, aim.budget * 1.05);
+  }
 }
 
 TEST(DeviceTuner, AResumedSearchTriesAgainWhatFailedForAPassingReason) {

@@ -51,6 +51,7 @@ SystemError describe_ending(const DeviceFacts& facts, const ServerState& state) 
 
 std::vector<std::string> server_command(Transport& transport, const Build& build, const ServerOptions& options) {
   std::vector<std::string> argv{transport.stage(build.server())};
+  argv.insert(argv.end(), {"-m", options.model});
   argv.insert(argv.end(), options.arguments.begin(), options.arguments.end());
   argv.insert(argv.end(), {"--host", "127.0.0.1", "--port", std::to_string(options.port), "--cors-origins", "localhost",
                            "--no-slots", "--log-colors", "off"});

@@ -10,7 +10,8 @@ namespace armdyno {
 struct ServerRequest;
 
 struct ServerOptions {
-  std::vector<std::string> arguments; // llama-server's, apart from its address and key; files come from stage()
+  std::string model;                  // from stage()
+  std::vector<std::string> arguments; // llama-server's, apart from the model, its address and its key
   Lifetime lifetime = Lifetime::attached;
   int port = 0;                            // on the device; 0 takes a free one
   std::string identity;                    // of a detached server, for ServerFolder::find_detached

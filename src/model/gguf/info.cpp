@@ -152,9 +152,7 @@ GgufInfo read_gguf_info(const std::filesystem::path& path) {
 }
 
 std::string type_label(ggml_type type) {
-  std::string label = ggml_type_name(type);
-  std::ranges::transform(label, label.begin(), [](unsigned char letter) { return std::toupper(letter); });
-  return label;
+  return uppercase(ggml_type_name(type));
 }
 
 } // namespace armdyno

@@ -17,11 +17,8 @@ constexpr int64_t k_most_activations = int64_t{1} << 26;
 enum class Copy { original, rounded };
 
 Matrix rows_of(const ggml_tensor* tensor, Copy copy) {
-  Matrix rows(ggml_nrows(tensor) / 2, tensor->ne[0]);
-  for (int64_t row = 0; row < rows.rows(); ++row) {
-    std::copy_n(float_row(tensor, copy == Copy::rounded ? rows.rows() + row : row), rows.columns(), rows.row(row));
-  }
-  return rows;
+  const int64_t half = ggml_nrows(tensor) / 2;
+  return copy_rows(tensor, copy == Copy::rounded ? half : 0, half);
 }
 
 Matrix what_rounding_lost(const ggml_tensor* tensor) {

@@ -33,6 +33,17 @@ void complete(KlByType& losses, const GgufTensor& tensor) {
   }
 }
 
+KlEstimates survey(const SourceModel& model, const SourceTensors& tensors, const CalibrationText& text) {
+  const Recipe matrices = stock_recipe(model, "Q8_0"); // those that llama-quantize would quantize too
+  const auto by_gradients = survey_rounding(model, matrices, text);
+  KlEstimates estimates = by_gradients ? *by_gradients : survey_by_probing(model, matrices, text);
+  if (tensors.head_is_tied() && estimates.multiplied.contains(k_separate_head_tensor) && !takes_separate_head(model)) {
+    estimates.multiplied.erase(k_separate_head_tensor);
+    estimates.looked_up.erase(k_embedding_tensor);
+  }
+  return estimates;
+}
+
 } // namespace
 
 std::vector<ggml_type> types_for(const GgufTensor& tensor) {
@@ -43,16 +54,9 @@ std::vector<ggml_type> types_for(const GgufTensor& tensor) {
 
 KlEstimates estimate_kl(const SourceModel& model, const CalibrationOptions& options) {
   const CalibrationText text = calibration_text(model, options);
-  KlEstimates estimates = cached_json({"estimates", assets::k_plan_sources, text.key}, [&]() -> Json {
-    const Recipe matrices = stock_recipe(model, "Q8_0"); // those that llama-quantize would quantize too
-    const auto by_gradients = survey_rounding(model, matrices, text);
-    return by_gradients ? *by_gradients : survey_by_probing(model, matrices, text);
-  });
   const SourceTensors tensors(model.gguf);
-  if (tensors.head_is_tied() && estimates.multiplied.contains(k_separate_head_tensor) && !takes_separate_head(model)) {
-    estimates.multiplied.erase(k_separate_head_tensor);
-    estimates.looked_up.erase(k_embedding_tensor);
-  }
+  KlEstimates estimates = cached_json({"estimates", assets::k_plan_sources, text.key},
+                                      [&]() -> Json { return survey(model, tensors, text); });
   auto peaks = activation_peaks(model, text);
   for (auto& [name, losses] : estimates.multiplied) {
     complete(losses, tensors.at(name));

@@ -53,10 +53,7 @@ InputStatistics statistics_at(const ggml_tensor* node) {
     }
     return alike;
   }
-  Matrix inputs(ggml_nrows(node->src[1]), columns);
-  for (int64_t row = 0; row < inputs.rows(); ++row) {
-    std::copy_n(float_row(node->src[1], row), columns, inputs.row(row));
-  }
+  const Matrix inputs = copy_rows(node->src[1], 0, ggml_nrows(node->src[1]));
   std::vector<float> factors(inputs.rows(), 1);
   damp_outliers(inputs, factors);
   for (float& factor : factors) {

@@ -84,15 +84,14 @@ std::vector<Kernel> candidate_kernels(const SourceModel& model) {
   return {kernels.begin(), kernels.end()};
 }
 
-BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl,
-                                    const std::vector<std::vector<KernelTimes>>& times, const RecipeGoal& goal,
-                                    const std::vector<Request>& user_prompts, uint32_t seed) {
+BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, const PendingKernelTimes& times,
+                                    const RecipeGoal& goal, const std::vector<Request>& user_prompts, uint32_t seed) {
   require_original(model);
   const CalibrationOptions calibration{seed, split_prompts(user_prompts).calibration};
   const GgufInfo info = read_gguf_info(model.gguf);
   const KlEstimates estimates = estimate_kl(model, calibration);
-  const RecipeSpace space(info, estimates, times_on_best_builds(info, estimates, times, goal, max_kl), goal);
   const auto reference = held_out_reference(model, user_prompts);
+  const RecipeSpace space(info, estimates, times_on_best_builds(info, estimates, times.get(), goal, max_kl), goal);
   const CacheKey key(
       "recipes", assets::k_plan_sources,
       {calibration_text(model, calibration).key, reference->key, max_kl, goal.prefill_tokens, goal.decode_tokens});

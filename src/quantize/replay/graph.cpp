@@ -318,6 +318,14 @@ float* float_row(const ggml_tensor* tensor, int64_t index) {
   return reinterpret_cast<float*>(bytes);
 }
 
+Matrix copy_rows(const ggml_tensor* tensor, int64_t first, int64_t count) {
+  Matrix rows(count, tensor->ne[0]);
+  for (int64_t row = 0; row < count; ++row) {
+    std::copy_n(float_row(tensor, first + row), rows.columns(), rows.row(row));
+  }
+  return rows;
+}
+
 llama_model_ptr load_plain_model(const fs::path& gguf) {
   auto params = llama_model_default_params();
   params.use_extra_bufts = false;

@@ -89,6 +89,7 @@ private:
 bool multiplies_weights(const ggml_tensor* node);
 // Rows are counted through all the further dimensions.
 float* float_row(const ggml_tensor* tensor, int64_t index);
+Matrix copy_rows(const ggml_tensor* tensor, int64_t first, int64_t count);
 
 // Without repacking, so that tensors keep their names and their layout.
 llama_model_ptr load_plain_model(const fs::path& gguf);

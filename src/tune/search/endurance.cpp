@@ -77,7 +77,7 @@ Finalists choose_on_sustained_speed(Lab& lab, Judge& judge, const Aim& aim, Fina
     for (const Candidate& challenger : challengers) {
       endurance.run(challenger, length);
     }
-    std::erase_if(challengers, [&](auto& each) { return endurance.lead(each, incumbent, 2) < RaceRules().tolerance; });
+    std::erase_if(challengers, [&](auto& each) { return endurance.lead(each, incumbent, 2) < k_worthwhile_lead; });
   } while (!challengers.empty() && round_share() >= length);
 
   // The search put the incumbent ahead, so a lead must stand clear of the noise.

@@ -42,8 +42,8 @@ void Heat::reckon(const Forecast& forecast) {
   const Point& best = *found;
   const double decode_share = forecast.decode_share(best);
   const auto loss = [&](size_t decode, size_t prefill) {
-    const double power = std::lerp(m_powers[prefill], m_powers[decode], decode_share);
-    return std::max(0.0, m_recent_loss + k_speed_per_power * std::log(power / m_recent_power));
+    return std::max(0.0, m_recent_loss +
+                             k_speed_per_power * std::log(power(decode, prefill, decode_share) / m_recent_power));
   };
   const double usual = loss(best.decode, best.prefill);
   for (size_t placement = 0; placement < m_powers.size(); ++placement) {
@@ -61,8 +61,12 @@ Forecast Heat::sustained(Forecast forecast) const {
 }
 
 double Heat::throttled_s(const Forecast& forecast, const Point& point) const {
-  const double power = std::lerp(m_powers[point.prefill], m_powers[point.decode], forecast.decode_share(point));
-  return forecast.seconds(point) * std::pow(power, k_speed_per_power);
+  return forecast.seconds(point) *
+         std::pow(power(point.decode, point.prefill, forecast.decode_share(point)), k_speed_per_power);
+}
+
+double Heat::power(size_t decode, size_t prefill, double decode_share) const {
+  return std::lerp(m_powers[prefill], m_powers[decode], decode_share);
 }
 
 } // namespace armdyno

@@ -4,6 +4,9 @@
 
 namespace armdyno {
 
+// How far heat might change the order of two placements.
+constexpr double k_heat_reach = 1.2;
+
 // Samples of many placements share one temperature, so they hide that a frugal one would run at higher clocks if it
 // ran alone. While the device is seen to cap its clocks, this allows for that.
 class Heat {
@@ -21,6 +24,8 @@ public:
   double throttled_s(const Forecast& forecast, const Point& point) const;
 
 private:
+  double power(size_t decode, size_t prefill, double decode_share) const;
+
   std::vector<double> m_powers, m_prefill_losses, m_decode_losses; // by placement
   double m_highest_caps_khz = 0;
   double m_recent_loss = 0; // of clock, on the log scale

@@ -50,7 +50,7 @@ public:
                                             std::sqrt(squares / freedom);
     std::vector<Candidate> open;
     for (const auto& standing : standings) {
-      if (open.empty() || standing.against_leader.mean + std::min(reach, k_hopeless_gap) > m_rules.tolerance) {
+      if (open.empty() || standing.against_leader.mean + std::min(reach, k_hopeless_gap) > k_worthwhile_lead) {
         open.push_back(standing.candidate);
       }
     }

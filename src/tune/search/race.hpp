@@ -4,14 +4,15 @@
 
 namespace armdyno {
 
+// A rival is given up once it is unlikely to beat the leader by this much.
+constexpr double k_worthwhile_lead = 0.01;
+
 struct RaceRules {
   Part part = Part::turn;
   Probe probe;
   Stretch stretch; // in its place, for Part::request
   Seconds allowance{60};
   int most_blocks = 100;
-  // A rival is given up once it is unlikely to beat the leader by this much.
-  double tolerance = 0.01;
 };
 
 struct Standing {

@@ -1,6 +1,6 @@
 #include "tune/search/rematch.hpp"
 
-#include "measure/placement.hpp"
+#include "tune/search/space.hpp"
 
 #include <algorithm>
 
@@ -15,18 +15,8 @@ constexpr double k_share_of_budget = 0.1;
 constexpr int k_most_blocks = 8;
 constexpr int k_replayed_requests = 4;
 
-std::vector<double> speeds(const Lab& lab, const std::vector<Sample>& samples, Part part, int first_block = 0) {
-  std::vector<double> found;
-  for (const Sample& sample : samples) {
-    if (const auto value = speed(sample, part, lab.workload()); value && sample.block >= first_block) {
-      found.push_back(*value);
-    }
-  }
-  return found;
-}
-
 bool let_down(const Lab& lab, const Finalists& finalists) {
-  const auto proved = speeds(lab, in_phase(lab.trial(finalists.winner).samples, Phase::final), Part::turn);
+  const auto proved = speeds(in_phase(lab.trial(finalists.winner).samples, Phase::final), Part::turn, lab.workload());
   return !proved.empty() && (std::ranges::max(proved) > k_erratic_range * std::ranges::min(proved) ||
                              log_mean(proved).value() * k_far_slower < finalists.expected_turns_per_s);
 }
@@ -34,10 +24,7 @@ bool let_down(const Lab& lab, const Finalists& finalists) {
 // Threads that spin for each other suffer most from whatever else runs, so fewer are the likely cure.
 std::vector<Candidate> with_fewer_threads(const Lab& lab, const Aim& aim, const Candidate& winner) {
   std::vector<Candidate> all;
-  for (Placement placement : placements(lab.facts())) {
-    if (!aim.takes(&Settings::cpus)) {
-      placement.cpus.clear();
-    }
+  for (const Placement& placement : placements_for(aim, lab.facts())) {
     if (placement.threads < std::max(winner.settings.threads, winner.settings.batch_threads)) {
       all.push_back({winner.model, winner.build, placed(winner.settings, placement, placement, lab.facts())});
     }
@@ -90,10 +77,9 @@ std::optional<Rematch> race_again_if_contradicted(Lab& lab, Judge& judge, const 
     return each.candidate != leader && is_behind;
   });
   const auto slowest_speed = [&](const Standing& each) {
-    const auto& samples = lab.trial(each.candidate).samples;
-    auto seen = speeds(lab, samples, part, first_block);
-    std::ranges::copy(speeds(lab, in_phase(samples, Phase::final), part), std::back_inserter(seen));
-    return quantile(seen, 0.1).value_or(0);
+    auto samples = lab.trial(each.candidate).samples;
+    std::erase_if(samples, [&](const Sample& one) { return one.block < first_block && one.phase != Phase::final; });
+    return quantile(speeds(samples, part, lab.workload()), 0.1).value_or(0);
   };
   const Candidate steadiest = std::ranges::max(standings, {}, slowest_speed).candidate;
   return Rematch{judge.qualifies(steadiest) ? steadiest : leader, standings.size() == 1};

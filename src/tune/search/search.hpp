@@ -11,8 +11,12 @@ struct Finalists {
   double expected_turns_per_s = 0;
 };
 
-// Searches the surveyed files and builds, with every setting and placement, by Thompson sampling from a model of the
-// speeds that learns from all the lab's samples. Ends by `deadline` in device time. Absent if nothing qualifies.
+// Samples the aim's stand-in on every build, with every setting and placement, for what that tells of other files. It
+// never looks at quality, so it asks the same before and after the files are scored.
+void search_on_stand_in(Lab& lab, const Aim& aim, Seconds deadline);
+
+// Searches the surveyed files and builds, with every setting and placement. Ends by `deadline` in device time. Absent
+// if nothing qualifies.
 std::optional<Finalists> search(Lab& lab, Judge& judge, const Aim& aim, const std::vector<Candidate>& surveyed,
                                 Seconds deadline);
 

@@ -21,17 +21,28 @@ bool needs_as_much_memory(const Candidate& a, const Candidate& b) {
 
 } // namespace
 
-Space::Space(const DeviceFacts& facts, const Aim& aim, const std::vector<Candidate>& setups)
-    : m_facts(facts), m_ties_phases(!aim.takes(&Settings::batch_threads)) {
-  std::set<Candidate> distinct;
-  std::ranges::transform(setups, std::inserter(distinct, distinct.end()), setup_of);
-  m_setups.assign(distinct.begin(), distinct.end());
-  std::set<Placement> options;
-  for (const Placement& each : armdyno::placements(facts)) {
-    options.insert(aim.takes(&Settings::cpus) ? each : Placement{each.threads});
+std::vector<Placement> placements_for(const Aim& aim, const DeviceFacts& facts) {
+  std::set<Placement> distinct;
+  for (const Placement& each : placements(facts)) {
+    distinct.insert(aim.takes(&Settings::cpus) ? each : Placement{each.threads});
   }
-  m_placements.assign(options.begin(), options.end());
-  m_open_setups.assign(m_setups.size(), true);
+  return {distinct.begin(), distinct.end()};
+}
+
+Space::Space(const DeviceFacts& facts, const Aim& aim, const std::vector<Candidate>& setups,
+             const std::vector<Candidate>& others)
+    : m_facts(facts), m_ties_phases(!aim.takes(&Settings::batch_threads)), m_placements(placements_for(aim, facts)) {
+  std::map<Candidate, bool> is_open;
+  for (const Candidate& each : setups) {
+    is_open.emplace(setup_of(each), true);
+  }
+  for (const Candidate& each : others) {
+    is_open.emplace(setup_of(each), false);
+  }
+  for (const auto& [setup, open] : is_open) {
+    m_setups.push_back(setup);
+    m_open_setups.push_back(open);
+  }
 }
 
 Candidate Space::at(const Point& point) const {

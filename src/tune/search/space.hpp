@@ -8,6 +8,9 @@
 
 namespace armdyno {
 
+// Those worth trying that the runtime can be given.
+std::vector<Placement> placements_for(const Aim& aim, const DeviceFacts& facts);
+
 // Indices into a Space.
 struct Point {
   size_t setup;
@@ -21,7 +24,9 @@ struct Point {
 // for each phase.
 class Space {
 public:
-  Space(const DeviceFacts& facts, const Aim& aim, const std::vector<Candidate>& setups);
+  // The setups of `others` are closed from the start: they are there for what their samples tell.
+  Space(const DeviceFacts& facts, const Aim& aim, const std::vector<Candidate>& setups,
+        const std::vector<Candidate>& others = {});
 
   const std::vector<Candidate>& setups() const { return m_setups; }
   const std::vector<Placement>& placements() const { return m_placements; }

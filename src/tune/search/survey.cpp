@@ -11,21 +11,12 @@ namespace {
 constexpr double k_share_of_budget = 0.4;
 
 std::vector<Candidate> plan(const Lab& lab, const Judge& judge, const Aim& aim) {
-  Settings settings = default_settings(lab.facts(), aim.ctx);
-  if (!aim.takes(&Settings::cpus)) {
-    settings.cpus = settings.batch_cpus = {};
-  }
   std::vector<Candidate> candidates;
   for (const auto& [name, subject] : lab.subjects()) {
-    for (const auto& build : lab.facts().builds) {
-      const bool is_usable = aim.takes_kleidiai() || !find_build(build).kleidiai;
-      // A full search spends its time on settings, and shows an unfaithful file only for comparison.
-      const bool is_wanted =
-          (aim.quick && !subject.file.failure) || judge.is_faithful(name) || build == widest_build(lab.facts()).name;
-      if (is_usable && is_wanted) {
-        candidates.push_back({name, build, settings});
-      }
-    }
+    // A full search spends its time on settings, and shows an unfaithful file only for comparison.
+    const bool is_wanted = (aim.quick && !subject.file.failure) || judge.is_faithful(name);
+    std::ranges::copy_if(starting_candidates(lab, aim, name), std::back_inserter(candidates),
+                         [&](auto& each) { return is_wanted || each.build == widest_build(lab.facts()).name; });
   }
   std::ranges::sort(candidates, {}, [&](const Candidate& each) {
     const ModelFile& file = lab.subjects().at(each.model).file;
@@ -54,6 +45,21 @@ int build_rank(const std::string& name) {
   return rank;
 }
 
+std::vector<Candidate> starting_candidates(const Lab& lab, const Aim& aim, const std::string& file) {
+  Settings settings = default_settings(lab.facts(), aim.ctx);
+  if (!aim.takes(&Settings::cpus)) {
+    settings.cpus = settings.batch_cpus = {};
+  }
+  std::vector<Candidate> candidates;
+  for (const auto& build : lab.facts().builds) {
+    if (aim.takes_kleidiai() || !find_build(build).kleidiai) {
+      candidates.push_back({file, build, settings});
+    }
+  }
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& each) { return build_rank(each.build); });
+  return candidates;
+}
+
 Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim) {
   Survey survey;
   const auto look_at = [&](const Candidate& candidate) {
@@ -61,12 +67,13 @@ Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim) {
     survey.tried.push_back(candidate);
     return judge.lacks_memory(candidate);
   };
+  const Seconds deadline = lab.used() + (aim.budget - lab.used()) * k_share_of_budget;
   lab.cool_down(aim.budget / 10);
   for (Candidate candidate : plan(lab, judge, aim)) {
     // The user's own file is wanted in every table, however short the time.
     const bool is_owed = lab.subjects().at(candidate.model).file.method == "given" &&
                          std::ranges::count(survey.tried, candidate.model, &Candidate::model) == 0;
-    if (!is_owed && lab.used() > aim.budget * k_share_of_budget && !by_merit(survey.tried, judge).empty()) {
+    if (!is_owed && lab.used() > deadline && !by_merit(survey.tried, judge).empty()) {
       ++survey.skipped;
       continue;
     }

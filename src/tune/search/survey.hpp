@@ -9,6 +9,9 @@ struct Survey {
   int skipped = 0; // for want of time
 };
 
+// The file on each build that the runtime takes, with the starting settings; the likeliest first.
+std::vector<Candidate> starting_candidates(const Lab& lab, const Aim& aim, const std::string& file);
+
 // One short look at each file on each build with the starting settings, likely winners first, and at leaner
 // settings for those that need too much memory.
 Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim);
