@@ -15,7 +15,10 @@ int main() {
       files.push_back({file.at("name"), file.at("bytes"), file.at("kl"), file.at("prefill"), file.at("decode")});
     }
     testing::SimulatedPhone phone(request.at("seed"), files);
-    const Aim aim{.budget = Seconds(request.at("budget_s").get<double>()), .stand_in = request.at("stand_in")};
+    Aim aim{.budget = Seconds(request.at("budget_s").get<double>())};
+    if (request.contains("stand_in")) {
+      aim.stand_in = request.at("stand_in").get<std::string>();
+    }
     Lab lab(phone, phone.facts, phone.subjects, {}, 1);
     DeviceTuner tuner(lab, aim);
     tuner.time_stand_in();

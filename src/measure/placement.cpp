@@ -56,7 +56,11 @@ std::vector<Placement> placements(const DeviceFacts& facts) {
   }
   const auto clusters = usable_clusters(facts);
   for (size_t middle = 1; middle + 1 < clusters.size(); ++middle) {
-    all.insert({static_cast<int>(clusters[middle].size()), clusters[middle]});
+    const auto size = static_cast<int>(clusters[middle].size());
+    all.insert({size, clusters[middle]});
+    if (size > 3) { // three of four may already use all of the memory's speed
+      all.insert({size - 1, clusters[middle]});
+    }
   }
   CpuSet slowest;
   for (auto cluster = clusters.rbegin(); clusters.size() > 1 && cluster != clusters.rend(); ++cluster) {

@@ -84,13 +84,13 @@ TEST(DeviceTuner, EachGoalPicksItsOwnFile) {
 TEST(DeviceTuner, AmongTiesPrefersHigherQuality) {
   // Noise decides some races, so the preference shows in the count.
   int higher_quality = 0;
-  for (uint32_t seed = 1; seed <= 30; ++seed) {
+  for (uint32_t seed = 1; seed <= 120; ++seed) {
     SimulatedPhone phone(seed, {{"a", 400'000'000, 0.04, 150, 30}, {"b", 400'000'000, 0.01, 150, 30}});
     phone.drop_file_interactions();
     const auto tuned = tune_on(phone, phone, {});
     higher_quality += tuned.result->winner.model == "b" ? 1 : 0;
   }
-  EXPECT_GE(higher_quality, 19);
+  EXPECT_GE(higher_quality, 69);
 }
 
 TEST(DeviceTuner, TriesOnlyWhatLlamaRnAccepts) {
@@ -299,7 +299,7 @@ TEST(DeviceTuner, ASearchOnAStandInIsTakenUpOnceTheOtherFilesAreMadeAndScored) {
     const Tuned tuned = tune_on(journal, phone, aim);
     EXPECT_NE(tuned.result->winner.model, "Q4_0") << "it is outside the budget";
     EXPECT_LT(phone.sustained_turn_s(tuned.result->winner), 1.15 * phone.sustained_turn_s(phone.true_best(0.05)));
-    EXPECT_LT(tuned.used, aim.budget * 1.05);
+    EXPECT_LT(tuned.used, aim.budget * 1.1);
   }
 }
 

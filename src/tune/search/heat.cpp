@@ -7,8 +7,10 @@ namespace {
 
 constexpr double k_memory_s = 45;
 // Power goes with the cube of the clock, so a share of it could buy a third as much speed. Memory's speed does not
-// follow, and the power is a guess, so half of that is counted on.
-constexpr double k_speed_per_power = 0.15;
+// follow, and the power is a guess, so under half of that is counted on.
+constexpr double k_speed_per_power = 0.12;
+// A device that has shown no caps may hide them, or reach them later.
+constexpr double k_chance_of_unseen_throttling = 0.5;
 constexpr double k_least_loss = 0.01;
 
 } // namespace
@@ -36,14 +38,17 @@ void Heat::learn(const Point& point, const Sample& sample) {
 
 void Heat::reckon(const Forecast& forecast) {
   const auto found = forecast.best();
-  if (!found || m_recent_loss < k_least_loss) {
+  const bool is_hot = m_recent_loss >= k_least_loss;
+  m_was_hot |= is_hot;
+  if (!found || (m_was_hot && !is_hot)) {
     return; // what was learnt while it was hot still holds
   }
   const Point& best = *found;
   const double decode_share = forecast.decode_share(best);
   const auto loss = [&](size_t decode, size_t prefill) {
-    return std::max(0.0, m_recent_loss +
-                             k_speed_per_power * std::log(power(decode, prefill, decode_share) / m_recent_power));
+    const double drawn = power(decode, prefill, decode_share);
+    return is_hot ? std::max(0.0, m_recent_loss + k_speed_per_power * std::log(drawn / m_recent_power))
+                  : k_chance_of_unseen_throttling * k_speed_per_power * std::log(drawn);
   };
   const double usual = loss(best.decode, best.prefill);
   for (size_t placement = 0; placement < m_powers.size(); ++placement) {

@@ -8,7 +8,7 @@ namespace armdyno {
 constexpr double k_heat_reach = 1.2;
 
 // Samples of many placements share one temperature, so they hide that a frugal one would run at higher clocks if it
-// ran alone. While the device is seen to cap its clocks, this allows for that.
+// ran alone. This allows for that, fully once the device is seen to cap its clocks.
 class Heat {
 public:
   Heat(const Space& space, const DeviceFacts& facts);
@@ -30,6 +30,7 @@ private:
   double m_highest_caps_khz = 0;
   double m_recent_loss = 0; // of clock, on the log scale
   double m_recent_power = 0;
+  bool m_was_hot = false;
 };
 
 } // namespace armdyno
