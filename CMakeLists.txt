@@ -1,15 +1,15 @@
 # The host program. It links the llama.cpp libraries that engine/ leaves in build/lib/armdyno.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(armdyno VERSION 0.1.0 DESCRIPTION "A dynamometer for LLMs on Arm phones" LANGUAGES C CXX)
 
 set(ARMDYNO_LLAMA_DIR "${PROJECT_SOURCE_DIR}/build/deps/llama.cpp" CACHE PATH "A llama.cpp checkout")
 option(ARMDYNO_FUZZ "Build the fuzzers instead of the program and its tests" OFF)
 set(engine_dir "${PROJECT_SOURCE_DIR}/build/lib/armdyno")
 
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib/armdyno")
-include(cmake/warnings.cmake)
+include(cmake/compiler.cmake)
 include(cmake/modules.cmake)
 
 find_package(fmt REQUIRED)

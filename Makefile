@@ -2,7 +2,7 @@
 
 # For your own llama.cpp checkout: make LLAMA_DIR=/path/to/llama.cpp
 LLAMA_DIR ?= $(CURDIR)/build/deps/llama.cpp
-CONFIGURE = --log-level=ERROR -Wno-dev --no-warn-unused-cli "-DARMDYNO_LLAMA_DIR=$(abspath $(LLAMA_DIR))"
+CONFIGURE = --log-level=ERROR -Wno-author -Wno-unused-cli "-DARMDYNO_LLAMA_DIR=$(abspath $(LLAMA_DIR))"
 PYTHON = PYTHONPATH=tests build/venv/bin/python
 FUZZ_SECONDS ?= 600
 
@@ -44,8 +44,9 @@ lint: setup-tests all
 bench: setup-tests all
 	$(PYTHON) bench/all.py $(ONLY)
 
+# libFuzzer needs Clang, which takes GCC's C++ library.
 fuzz: setup-tests engine
-	cmake --preset fuzz $(CONFIGURE)
+	GCC_DIR=$$(dirname $$(g++ -print-libgcc-file-name)) cmake --preset fuzz $(CONFIGURE)
 	cmake --build build/fuzz
 	scripts/fuzz $(FUZZ_SECONDS)
 

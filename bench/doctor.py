@@ -13,7 +13,7 @@ from support.project import ARMDYNO, BUILDS
 TARGET_S = 2.0
 LARGE_BYTES = 200_000_000
 # This is given the right library, and still learns nothing about the optimization level.
-BY_HAND = 'cd "$(mktemp -d -p "$2")" && unzip -q "$1" "lib/*" && llvm-objdump-19 -d lib/*/libggml-cpu.so | grep -c sdot'
+BY_HAND = 'cd "$(mktemp -d -p "$2")" && unzip -q "$1" "lib/*" && llvm-objdump-22 -d lib/*/libggml-cpu.so | grep -c sdot'
 
 
 def write_apks(folder: Path) -> dict[str, Path]:

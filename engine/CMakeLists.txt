@@ -1,12 +1,12 @@
 # Stock llama.cpp for one toolchain: a static runner and llama-server per CPU variant and, for this
 # machine, the shared libraries that the host program loads and llama.cpp's own tools as peers.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(armdyno_engine C CXX ASM)
 
 cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH repository)
 set(ARMDYNO_LLAMA_DIR "${repository}/build/deps/llama.cpp" CACHE PATH "A llama.cpp checkout")
 set(ARMDYNO_KLEIDIAI_DIR "${repository}/build/deps/kleidiai" CACHE PATH "KleidiAI's source")
-include("${repository}/cmake/warnings.cmake")
+include("${repository}/cmake/compiler.cmake")
 
 if(EXISTS "${ARMDYNO_LLAMA_DIR}/pinned-commit.txt")
   file(STRINGS "${ARMDYNO_LLAMA_DIR}/pinned-commit.txt" LLAMA_BUILD_COMMIT)

@@ -115,7 +115,9 @@ void Session::evaluate(int count) {
     for (auto& token : tokens) {
       token = static_cast<llama_token>(m_random() % vocabulary);
     }
-    if (llama_decode(context(), llama_batch_get_one(tokens.data(), static_cast<int>(tokens.size()))) != 0) {
+    try {
+      decode_next(context(), tokens);
+    } catch (const std::runtime_error&) {
       fail("evaluation failed");
     }
     count -= static_cast<int>(tokens.size());

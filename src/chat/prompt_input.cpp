@@ -77,7 +77,7 @@ std::string read_piped_prompt(const std::function<void()>& while_waiting) {
     }
   }
   // Writing JSON replaces whatever is not UTF-8. Zero bytes mean UTF-16.
-  if (text.find('\0') != std::string::npos || parse_json(json_line(text), "the prompt") != text) {
+  if (text.contains('\0') || parse_json(json_line(text), "the prompt") != text) {
     throw InputError("the piped prompt is not UTF-8 text", "Save it as plain text with the encoding UTF-8.");
   }
   text = clean_prompt(text);

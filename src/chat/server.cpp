@@ -98,7 +98,7 @@ void ChatServer::start(Lifetime lifetime, std::optional<int> port) {
     return;
   }
   const SavedPrefix saved(device, options.identity);
-  std::ranges::copy(saved.server_arguments(), std::back_inserter(options.arguments));
+  options.arguments.append_range(saved.server_arguments());
   launch(options, port);
   try {
     saved.warm_up(*m_llama, m_target.prefix);

@@ -18,7 +18,7 @@ std::string measured_devices(const Run& run) {
 
 Device default_device(const Run& run) {
   const auto& picks = run.recommendation->devices;
-  const bool has_local = std::ranges::count(picks, "local", &DevicePick::serial) > 0;
+  const bool has_local = std::ranges::contains(picks, "local", &DevicePick::serial);
   if (has_local && picks.size() == 1) {
     return local_device();
   }

@@ -40,7 +40,7 @@ std::vector<std::string> describe_files(const std::vector<std::string>& files, S
   for (const std::string& file : files) {
     if (!fs::is_regular_file(file)) {
       // A URL may hold a password.
-      throw InputError((contains(file, "://") ? "a URL" : file) + " is not a GGUF file",
+      throw InputError((file.contains("://") ? "a URL" : file) + " is not a GGUF file",
                        "Check the path. `armdyno convert` makes a GGUF of a model.");
     }
     names.push_back(add_subject(subjects, file, "given", prepare_model(file).gguf).file.name);
@@ -82,7 +82,7 @@ std::vector<Candidate> plan(const Arguments& arguments, const std::vector<std::s
   for (const std::string& name : names) {
     for (const std::string& build : arguments.builds.empty() ? usual_builds : arguments.builds) {
       const Candidate candidate{name, usable_build(facts, build).name, settings};
-      if (std::ranges::count(candidates, candidate) == 0) {
+      if (!std::ranges::contains(candidates, candidate)) {
         candidates.push_back(candidate);
       }
     }

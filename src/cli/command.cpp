@@ -68,7 +68,7 @@ std::optional<InputError> find_slip(CLI::App& program) {
   }
   std::vector<std::string> options;
   for (const CLI::Option* option : (chosen.empty() ? &program : chosen[0])->get_options(nullptr)) {
-    options.insert(options.end(), option->get_lnames().begin(), option->get_lnames().end());
+    options.append_range(option->get_lnames());
   }
   for (const std::string& word : program.remaining(true)) {
     const auto typed = word.substr(0, word.find('='));

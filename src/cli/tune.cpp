@@ -25,7 +25,7 @@ struct Arguments {
 std::vector<SourceModel> prepare_models(const std::vector<std::string>& specs, std::vector<fs::path>& inputs) {
   std::vector<SourceModel> models;
   for (const std::string& spec : specs) {
-    std::ranges::copy(models.emplace_back(prepare_model(spec)).inputs, std::back_inserter(inputs));
+    inputs.append_range(models.emplace_back(prepare_model(spec)).inputs);
   }
   return models;
 }

@@ -14,7 +14,7 @@ std::optional<SystemError> unplugging_hazard(const Device& device) {
   auto modes = device.transport->shell("dumpsys usb | grep -A 4 current_functions=").out;
   modes.resize(std::min(modes.find("current_functions_applied"), modes.size()));
   modes = lowercase(modes).append(android_property(file_text(device.survey, "/commands/getprop"), "sys.usb.config"));
-  if (!contains(modes, "mtp") && !contains(modes, "ptp")) {
+  if (!modes.contains("mtp") && !modes.contains("ptp")) {
     return std::nullopt;
   }
   return SystemError(fmt::format("{} is in USB file-transfer mode, so unplugging it ends a detached chat, and leaves "

@@ -89,7 +89,7 @@ private:
   }
 
   const DeviceFacts& consult(const Device& device) {
-    if (const auto text = armdyno::describe(device.facts); std::ranges::count(m_diagnosis.devices, text) == 0) {
+    if (const auto text = armdyno::describe(device.facts); !std::ranges::contains(m_diagnosis.devices, text)) {
       m_diagnosis.devices.push_back(text);
     }
     return device.facts;
@@ -208,7 +208,7 @@ private:
     const bool alone = !gguf || !m_pid || wait_until_idle(device(), *m_pid);
     auto& checks = m_diagnosis.checks;
     if (m_inquiry.pin_clocks && (gguf || m_pid)) {
-      if (std::ranges::count(checks, "frequency", &Check::id) == 0) {
+      if (!std::ranges::contains(checks, "frequency", &Check::id)) {
         add(device().facts.serial, {unknown("frequency", "no app was watched")});
       }
       Check& frequency = *std::ranges::find(checks, "frequency", &Check::id);

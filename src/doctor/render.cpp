@@ -32,7 +32,7 @@ std::string row(std::string_view id, std::string_view verdict, std::string_view 
 std::string table(const Checks& checks) {
   std::vector<std::string> subjects;
   for (const auto& check : checks) {
-    if (std::ranges::count(subjects, check.subject) == 0) {
+    if (!std::ranges::contains(subjects, check.subject)) {
       subjects.push_back(check.subject);
     }
   }
@@ -65,7 +65,7 @@ std::string fixes(const Checks& checks) {
     }
     std::vector<std::string> ids;
     for (const auto& other : checks) {
-      if (other.fix == check.fix && std::ranges::count(ids, other.id) == 0) {
+      if (other.fix == check.fix && !std::ranges::contains(ids, other.id)) {
         ids.push_back(other.id);
       }
     }

@@ -34,7 +34,7 @@ template <typename Keep> Paths only(Paths paths, const Keep& keep) {
 
 auto ending_in(std::string_view extensions) {
   return [=](const fs::path& path) {
-    return path.has_extension() && std::ranges::count(words(extensions), lowercase(path.extension().string())) > 0;
+    return path.has_extension() && std::ranges::contains(words(extensions), lowercase(path.extension().string()));
   };
 }
 
@@ -50,7 +50,7 @@ bool is_part_of_an_app(const fs::path& path) {
 fs::path current_package(const Paths& packages) {
   return std::ranges::max(packages, {}, [](const fs::path& path) {
     const auto name = path.filename().string();
-    return std::tuple(!contains(name, "androidTest"), !contains(name, "-x86") && !contains(name, "-armeabi"),
+    return std::tuple(!name.contains("androidTest"), !name.contains("-x86") && !name.contains("-armeabi"),
                       last_write_time(path));
   });
 }
@@ -60,7 +60,7 @@ Paths prebuilt_folders(const fs::path& project, const Paths& libraries) {
   std::set<fs::path> folders;
   for (const auto& library : libraries) {
     const auto path = "/" + library.lexically_relative(project).string();
-    if (!abi_of(path).empty() && !contains(path, "/build/") && !contains(path, "/.cxx/")) {
+    if (!abi_of(path).empty() && !path.contains("/build/") && !path.contains("/.cxx/")) {
       folders.insert(library.parent_path().parent_path());
     }
   }
@@ -100,8 +100,7 @@ private:
       if (const auto parts = gguf_parts(path); is_new(parts[0])) {
         targets.push_back({Target::Kind::model, path, {parts.begin(), parts.end()}});
       }
-    } else if (path.filename() == k_results_name ||
-               contains(k_means_its_folder, " " + path.filename().string() + " ")) {
+    } else if (path.filename() == k_results_name || k_means_its_folder.contains(" " + path.filename().string() + " ")) {
       add_folder(folder);
     } else if (is_new(path)) {
       add_app(path, is_elf(file.bytes()) ? inspect_with_dependencies(path) : inspect_compile_database(file, path));
@@ -152,7 +151,7 @@ private:
       return;
     }
     const auto models = only(own, [](const fs::path& path) {
-      return path.extension() == ".gguf" || contains(path.filename().string(), ".gguf.part1of");
+      return path.extension() == ".gguf" || path.filename().string().contains(".gguf.part1of");
     });
     if (models.empty() && has_file(folder, k_results_name)) {
       recommendation_of(load_run(folder)); // which says why a run has no model
@@ -188,7 +187,7 @@ private:
     std::ranges::for_each(packages, [&](const fs::path& package) { add_file(package); });
     std::ranges::for_each(prebuilt, [&](const fs::path& each) { add_app(each, inspect_libraries_in(each)); });
     auto others =
-        only(made, [&](auto& path) { return std::ranges::count(packages, path) == 0 && !is_part_of_an_app(path); });
+        only(made, [&](auto& path) { return !std::ranges::contains(packages, path) && !is_part_of_an_app(path); });
     std::ranges::copy_if(own, std::back_inserter(others), ending_in(".gguf .so"));
     pass_over(others, first);
     return build || !packages.empty() || !prebuilt.empty();

@@ -17,7 +17,7 @@ std::vector<CpuSet> usable_clusters(const DeviceFacts& facts) {
   for (auto cluster = facts.clusters.rbegin(); cluster != facts.clusters.rend(); ++cluster) {
     CpuSet cpus;
     std::ranges::copy_if(cluster->cpus, std::back_inserter(cpus),
-                         [&](int cpu) { return std::ranges::count(facts.usable_cpus, cpu) > 0; });
+                         [&](int cpu) { return std::ranges::contains(facts.usable_cpus, cpu); });
     if (!cpus.empty()) {
       clusters.push_back(cpus);
     }
@@ -29,7 +29,7 @@ Placement on_fastest(int threads, const DeviceFacts& facts) {
   CpuSet cpus;
   for (const auto& cluster : usable_clusters(facts)) {
     if (std::ssize(cpus) < threads) {
-      cpus.insert(cpus.end(), cluster.begin(), cluster.end());
+      cpus.append_range(cluster);
     }
   }
   std::ranges::sort(cpus);
@@ -82,7 +82,7 @@ double relative_power(const Placement& placement, const DeviceFacts& facts) {
   int left = placement.threads;
   for (auto cluster = facts.clusters.rbegin(); cluster != facts.clusters.rend(); ++cluster) {
     const auto offered =
-        std::ranges::count_if(cluster->cpus, [&](int cpu) { return std::ranges::count(cpus, cpu) > 0; });
+        std::ranges::count_if(cluster->cpus, [&](int cpu) { return std::ranges::contains(cpus, cpu); });
     const int used = std::min<int>(left, offered);
     power += used * std::pow(cluster->capacity.value_or(k_full_capacity) / double{k_full_capacity}, 2);
     left -= used;

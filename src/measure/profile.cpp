@@ -14,10 +14,10 @@ ARMDYNO_DEFINE_JSON(Profile, model, build, token_us, cache_misses_per_token, row
 namespace {
 
 std::string kernel_path(std::string_view buffer) {
-  if (contains(buffer, "KLEIDIAI")) {
+  if (buffer.contains("KLEIDIAI")) {
     return "KleidiAI";
   }
-  return contains(buffer, "REPACK") ? "repack" : "generic";
+  return buffer.contains("REPACK") ? "repack" : "generic";
 }
 
 // "blk.7.ffn_up.weight" is an ffn_up.

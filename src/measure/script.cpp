@@ -145,7 +145,7 @@ AnswerCheck compare_replies(const Script& script, const std::vector<Reply>& repl
       count.original_right = count.original_right.value_or(0) + (is_right(line.original, *expected) ? 1 : 0);
     }
   }
-  check.differences.insert(check.differences.end(), other_wording.begin(), other_wording.end());
+  check.differences.append_range(other_wording);
   return check;
 }
 

@@ -23,7 +23,7 @@ Subject describe_subject(std::string name, std::string method, const std::filesy
   // In prefill, only the last token goes through the head and most of the last layer.
   const int layers = std::max(info.layers, 1);
   subject.prefill_multiplies_per_token = (info.weights_per_token() - head_weights) / layers * (layers - 1);
-  subject.has_mtp_head = std::ranges::any_of(info.tensors, [](auto& each) { return contains(each.name, ".nextn."); });
+  subject.has_mtp_head = std::ranges::any_of(info.tensors, [](auto& each) { return each.name.contains(".nextn."); });
   return subject;
 }
 

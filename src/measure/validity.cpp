@@ -40,7 +40,7 @@ Flaw impossibility(const Sample& sample, const Subject& subject, const Ceilings&
 }
 
 std::string kleidiai_kernel(const std::vector<std::string>& load_log) {
-  const auto line = std::ranges::find_if(load_log, [](auto& each) { return contains(each, "kleidiai: primary"); });
+  const auto line = std::ranges::find_if(load_log, [](auto& each) { return each.contains("kleidiai: primary"); });
   return line == load_log.end() ? "" : std::string(words(*line).back());
 }
 
@@ -50,10 +50,10 @@ std::optional<Failure> why_kleidiai_unproven(const Build& build, const std::vect
   }
   const std::string kernel = kleidiai_kernel(load_log);
   if (kernel.empty() ||
-      std::ranges::none_of(load_log, [](auto& line) { return contains(line, "CPU_KLEIDIAI model buffer size"); })) {
+      std::ranges::none_of(load_log, [](auto& line) { return line.contains("CPU_KLEIDIAI model buffer size"); })) {
     return Failure{FailureKind::not_used, "KleidiAI took none of this file's weights"};
   }
-  if (kernel != "DOTPROD" && std::ranges::count(build.features, "i8mm") == 0) {
+  if (kernel != "DOTPROD" && !std::ranges::contains(build.features, "i8mm")) {
     return Failure{FailureKind::not_used, "KleidiAI chose its " + kernel + " kernels, which the i8mm build measures"};
   }
   return std::nullopt;

@@ -7,6 +7,8 @@
 
 #include "linalg/simd.hpp"
 
+#include <llama-cpp.h>
+
 namespace armdyno {
 namespace {
 
@@ -46,31 +48,34 @@ int vocabulary_size(const llama_context* context) {
 } // namespace
 
 void TokenBatch::add(llama_token token, llama_pos position, llama_seq_id sequence, Output output) {
-  m_tokens.push_back(token);
-  m_positions.push_back(position);
-  m_sequences.push_back(sequence);
-  m_outputs.push_back(output == Output::logits ? 1 : 0);
+  m_entries.push_back({token, position, sequence, output});
 }
 
 void TokenBatch::decode(llama_context* context) {
-  if (m_tokens.empty()) {
+  if (m_entries.empty()) {
     return;
   }
-  std::vector<int32_t> one_each(m_tokens.size(), 1);
-  std::vector<llama_seq_id*> sequences;
-  sequences.reserve(m_sequences.size());
-  for (auto& sequence : m_sequences) {
-    sequences.push_back(&sequence);
+  const llama_batch_ext_ptr batch(llama_batch_ext_init(context));
+  for (const auto& [token, position, sequence, output] : m_entries) {
+    const int index = llama_batch_ext_add_token(batch.get(), sequence, token);
+    if (index < 0) {
+      throw std::runtime_error("llama.cpp refused a token of the batch, with code " + std::to_string(index));
+    }
+    llama_batch_ext_set_pos(batch.get(), index, &position);
+    llama_batch_ext_set_output_logits(batch.get(), index, output == Output::logits);
   }
-  const int status = llama_decode(context, {.n_tokens = static_cast<int32_t>(m_tokens.size()),
-                                            .token = m_tokens.data(),
-                                            .pos = m_positions.data(),
-                                            .n_seq_id = one_each.data(),
-                                            .seq_id = sequences.data(),
-                                            .logits = m_outputs.data()});
-  if (status != 0) {
-    throw std::runtime_error("llama.cpp could not run the model: llama_decode returned " + std::to_string(status));
+  if (const int status = llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch.get()); status != 0) {
+    throw std::runtime_error("llama.cpp could not run the model: llama_process returned " + std::to_string(status));
   }
+}
+
+void decode_next(llama_context* context, std::span<const llama_token> tokens) {
+  llama_pos position = llama_memory_seq_pos_max(llama_get_memory(context), 0);
+  TokenBatch batch;
+  for (size_t index = 0; index < tokens.size(); ++index) {
+    batch.add(tokens[index], ++position, 0, index + 1 == tokens.size() ? Output::logits : Output::none);
+  }
+  batch.decode(context);
 }
 
 llama_token likeliest_token(std::span<const float> logits) {

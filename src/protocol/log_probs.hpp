@@ -13,7 +13,7 @@ namespace armdyno {
 
 enum class Output { none, logits };
 
-// A llama_batch that owns its arrays.
+// Tokens to evaluate together.
 class TokenBatch {
 public:
   void add(llama_token token, llama_pos position, llama_seq_id sequence, Output output);
@@ -21,11 +21,17 @@ public:
   void decode(llama_context* context);
 
 private:
-  std::vector<llama_token> m_tokens;
-  std::vector<llama_pos> m_positions;
-  std::vector<llama_seq_id> m_sequences;
-  std::vector<int8_t> m_outputs;
+  struct Entry {
+    llama_token token;
+    llama_pos position;
+    llama_seq_id sequence;
+    Output output;
+  };
+  std::vector<Entry> m_entries;
 };
+
+// Evaluates one batch at the end of sequence 0, with logits for its last token. Throws std::runtime_error.
+void decode_next(llama_context* context, std::span<const llama_token> tokens);
 
 // The model's logits hold NaN or infinity, as when its activations overflow a kernel.
 struct NotFinite : std::runtime_error {

@@ -33,7 +33,7 @@ bool is_markup(std::string_view text, size_t at) {
   case ')':
     return ends_a_list_number();
   default:
-    return std::string_view("\\`*[]<>|&~#$@").find(text[at]) != std::string_view::npos;
+    return std::string_view("\\`*[]<>|&~#$@").contains(text[at]);
   }
 }
 

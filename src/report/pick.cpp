@@ -124,7 +124,7 @@ PickView view_pick(const Standings& standings) {
   const DevicePick& pick = *standings.pick;
   const ModelFile& file = standings.run.file(standings.run.recommendation->model);
   std::vector<std::string> argv{"llama-server", "-m", k_model_name};
-  argv.insert(argv.end(), pick.llama_args.begin(), pick.llama_args.end());
+  argv.append_range(pick.llama_args);
 
   std::vector<Remark> remarks{runtime_remark(standings.run.runtime),
                               {"Gains", gains_text(standings)},

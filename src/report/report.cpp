@@ -11,7 +11,7 @@ void check_report_folder(const fs::path& folder) {
   constexpr size_t signed_within = 100;
   for (const fs::path& path : {folder / k_page_name, folder / k_markdown_name}) {
     if (fs::exists(path) && !(fs::is_regular_file(path) && fs::is_empty(path)) &&
-        !contains(MappedFile(path).bytes().substr(0, signed_within), k_signature)) {
+        !MappedFile(path).bytes().substr(0, signed_within).contains(k_signature)) {
       throw InputError(fmt::format("{} is not a report of armdyno's, and would be overwritten", path.string()),
                        "Move it away, or choose another folder with --out.");
     }

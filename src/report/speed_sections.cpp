@@ -88,7 +88,7 @@ std::vector<const Trial*> contenders(const Standings& standings) {
   constexpr size_t most = 10;
   auto trials = standings.best;
   for (const Trial* trial : standings.valid) {
-    if (trials.size() < most && is_finalist(*trial) && std::ranges::count(trials, trial) == 0) {
+    if (trials.size() < most && is_finalist(*trial) && !std::ranges::contains(trials, trial)) {
       trials.push_back(trial);
     }
   }
@@ -126,7 +126,7 @@ Section tradeoff_section(const Standings& standings) {
     return section;
   }
   plot.lines = {frontier(files)};
-  plot.points.insert(plot.points.end(), files.begin(), files.end());
+  plot.points.append_range(files);
   section.charts = {std::move(plot)};
   section.note = "Each file is named at its best trial. Higher is faster; left is closer to the original.";
   return section;

@@ -59,7 +59,7 @@ std::optional<double> Standings::kl(const Trial& trial) const {
 }
 
 bool misses(const Trial& trial, Limit limit) {
-  return std::ranges::count(trial.misses, limit, &Miss::limit) > 0;
+  return std::ranges::contains(trial.misses, limit, &Miss::limit);
 }
 
 bool Standings::ties_with_winner(const Trial& trial) const {

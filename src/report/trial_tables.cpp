@@ -79,7 +79,7 @@ Table table_of(const std::vector<Entry>& entries, Audience audience) {
   const bool has_requests =
       std::ranges::any_of(entries, [](auto& each) { return each.trial.cold_request_ms.has_value(); });
   drop_empty_columns(table, [&](const Column& column) {
-    return has_requests || contains(lowercase(column.title), "wait") || column.title.starts_with("Cold");
+    return has_requests || lowercase(column.title).contains("wait") || column.title.starts_with("Cold");
   });
   return table;
 }

@@ -23,7 +23,7 @@ std::string c_literal(std::string_view text) {
 std::string markdown_literal(std::string_view text) {
   std::string literal;
   for (const char letter : printable(text)) {
-    if (std::string_view("\\`*_[]<>|&~#$").find(letter) != std::string_view::npos) {
+    if (std::string_view("\\`*_[]<>|&~#$").contains(letter)) {
       literal += '\\';
     }
     literal += letter == '\n' ? ' ' : letter;

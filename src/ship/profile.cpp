@@ -32,7 +32,7 @@ std::string ShipProfile::android_variant() const {
   if (!facts.android || build.arch != "arm64") {
     return {};
   }
-  const auto needs = [&](const char* feature) { return std::ranges::count(build.features, feature) > 0; };
+  const auto needs = [&](const char* feature) { return std::ranges::contains(build.features, feature); };
   return needs("i8mm") ? "android_armv8.6_1" : needs("dotprod") ? "android_armv8.2_2" : "android_armv8.0_1";
 }
 

@@ -130,7 +130,7 @@ private:
     m_saved.run.devices[index].notes = station.tuner.notes();
     m_saved.run.trials.clear();
     for (const auto& each : m_trials) {
-      m_saved.run.trials.insert(m_saved.run.trials.end(), each.begin(), each.end());
+      m_saved.run.trials.append_range(each);
     }
     save_run(m_saved);
     m_published[index] = Stopwatch();

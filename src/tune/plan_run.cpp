@@ -12,7 +12,7 @@ namespace armdyno {
 namespace {
 
 int context_for(const SourceModel& model, const TuneOptions& options) {
-  const int trained = model.trained_context > 0 ? model.trained_context : INT_MAX;
+  const int trained = model.trained_context > 0 ? model.trained_context : std::numeric_limits<int>::max();
   if (options.ctx > trained) {
     throw InputError(
         fmt::format("--ctx {} is past the {} tokens that {} was trained on", *options.ctx, trained, model.name),

@@ -80,7 +80,7 @@ public:
 private:
   void tick() {
     std::unique_lock lock(mutex);
-    const auto closed = [&] { return std::ranges::count(open, this) == 0; };
+    const auto closed = [&] { return !std::ranges::contains(open, this); };
     for (Seconds pause{1}; !m_closed.wait_for(lock, pause, closed);) {
       // A terminal has one line, for the innermost step.
       const bool due = on_terminal() ? open.back() == this : m_advances > 0;

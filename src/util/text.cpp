@@ -30,10 +30,6 @@ std::string uppercase(std::string_view text) {
   return upper;
 }
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   for (size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
@@ -74,7 +70,7 @@ std::string replace_all(std::string text, std::string_view from, std::string_vie
 
 std::string shell_quote(std::string_view word) {
   const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view("_-+./:,@%").find(letter) != std::string_view::npos;
+    return std::isalnum(letter) != 0 || std::string_view("_-+./:,@%").contains(letter);
   };
   if (!word.empty() && std::ranges::all_of(word, is_plain)) {
     return std::string(word);

@@ -11,7 +11,6 @@ namespace armdyno {
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 std::string uppercase(std::string_view text);
-bool contains(std::string_view text, std::string_view part);
 
 // These return views into `text`. split keeps empty parts; words splits on white space; lines takes LF or CRLF.
 std::vector<std::string_view> split(std::string_view text, char separator);

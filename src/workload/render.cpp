@@ -73,7 +73,7 @@ void fill_defaults(common_chat_templates_inputs& inputs, const common_json& body
   if (body.value("reasoning_effort", "") == "none") {
     inputs.enable_thinking = false;
     const auto levels = abilities.at("reasoning_effort_levels").get<std::vector<std::string>>();
-    if (std::ranges::count(levels, "none") == 0) {
+    if (!std::ranges::contains(levels, "none")) {
       inputs.chat_template_kwargs.erase("reasoning_effort");
     }
   }

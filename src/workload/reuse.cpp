@@ -223,7 +223,7 @@ private:
   // With the thinking that the log shows it had.
   OrderedJson as_answered(const OrderedJson& message) const {
     OrderedJson whole = message;
-    if (m_answer && contains(m_answer->text, k_end_of_thinking)) {
+    if (m_answer && m_answer->text.contains(k_end_of_thinking)) {
       whole["content"] = m_answer->text;
     } else if (m_answer && !m_answer->thinking.empty()) {
       whole["reasoning_content"] = m_answer->thinking;
@@ -239,7 +239,7 @@ private:
     if (same_gist(*lost, *found)) {
       const auto thinking = [](const OrderedJson& message) {
         const Reply said = parse_reply(Json(message));
-        return !said.thinking.empty() || contains(said.text, k_end_of_thinking);
+        return !said.thinking.empty() || said.text.contains(k_end_of_thinking);
       };
       return thinking(*lost) && !thinking(*found) ? ReuseBreak::dropped_thinking : ReuseBreak::edited_history;
     }

@@ -110,11 +110,11 @@ def test_the_package_depends_on_the_libraries_that_it_loads(deb, unpacked):
             assert run(["dpkg", "--search", f"*-linux-gnu/{library}"]).out.split(":")[0] in depends, library
 
 
-def test_the_package_loads_llama_cpp_from_itself(unpacked):
+def test_the_package_loads_llama_cpp_and_the_cpp_library_from_itself(unpacked):
     loaded = [
         line.split(" => ")[1]
         for line in run(["ldd", unpacked / "bin/armdyno"]).out.splitlines()
-        if "libllama" in line or "libggml" in line
+        if any(name in line for name in ("libllama", "libggml", "libstdc++"))
     ]
     assert any("libllama-common" in path for path in loaded)
     assert [path for path in loaded if not path.startswith(str(unpacked))] == []

@@ -203,7 +203,7 @@ def c_app(tuned, tmp_path_factory):
     includes = ["-I", tuned / "ship", f"-isystem{LLAMA_SOURCE}/include", f"-isystem{LLAMA_SOURCE}/ggml/include"]
     links = ["-L", libraries, "-lllama", "-lggml", "-lggml-base", f"-Wl,-rpath,{libraries}"]
     strict = ["-std=c99", "-Wall", "-Wextra", "-Werror"]
-    run(["clang-19", *strict, ROOT / "tests" / "ship_app" / "warm.c", *includes, *links, "-o", program])
+    run(["clang-22", *strict, ROOT / "tests" / "ship_app" / "warm.c", *includes, *links, "-o", program])
 
     def launch(model, state, count=100, first=0, ubatch=64, resumes=0):
         environment = {"LIBRARY_DIR": libraries, "MALLOC_PERTURB_": 165}  # so that freed memory cannot be used

@@ -18,9 +18,9 @@ SVE = ("-march=armv8.2-a+dotprod+fp16+sve",)
 AVX2 = ("-mavx2", "-mfma", "-mf16c")
 
 _COMPILERS = {
-    ("clang", "arm"): ["clang-19", "--target=aarch64-linux-gnu"],
+    ("clang", "arm"): ["clang-22", "--target=aarch64-linux-gnu"],
     ("gcc", "arm"): ["aarch64-linux-gnu-gcc"],
-    ("clang", "x86"): ["clang-19"],
+    ("clang", "x86"): ["clang-22"],
     ("gcc", "x86"): ["gcc"],
 }
 _INCLUDES = [f"-I{GGML / folder}" for folder in ("include", "src", "src/ggml-cpu")]
@@ -60,7 +60,7 @@ def kernel_library(
         compile_it = ["ccache", *_COMPILERS[compiler, arch], *options, *_INCLUDES, "-c", GGML / "src/ggml-cpu" / source]
         objects.append(_made_by([*compile_it, "-o"], ".o"))
     if prefix:
-        objects = [_made_by(["llvm-objcopy-19", f"--prefix-symbols={prefix}", each], ".o") for each in objects]
+        objects = [_made_by(["llvm-objcopy-22", f"--prefix-symbols={prefix}", each], ".o") for each in objects]
     if hidden:
         (STORE / "hidden.map").write_text("{ local: *; };\n")
         link = [*link, f"-Wl,--version-script={STORE / 'hidden.map'}"]
@@ -73,7 +73,7 @@ def empty_library(name: str, target: str = "aarch64-linux-gnu", *, needs: Sequen
     """A library with this soname and no kernels."""
     link: list[object] = ["-fuse-ld=lld", "-shared", "-nostdlib", f"-Wl,-soname,{name}", "-Wl,-z,max-page-size=16384"]
     link += [empty_library(each, target) for each in needs] + ([c_object(code)] if code else [])
-    return _made_by(["clang-19", f"--target={target}", *link, "-xc", "/dev/null", "-o"], ".so")
+    return _made_by(["clang-22", f"--target={target}", *link, "-xc", "/dev/null", "-o"], ".so")
 
 
 def c_object(code: str) -> Path:

@@ -17,7 +17,7 @@ def configure_app(ship: Path, folder: Path, *options: str) -> None:
     defines = {"SHIP_DIR": ship, "LLAMA_DIR": LLAMA_SOURCE, "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"}
     # Debug without its -g, which changes no code and makes the build far slower and larger.
     defines |= {"CMAKE_BUILD_TYPE": "Debug", "CMAKE_C_FLAGS_DEBUG": "-O0", "CMAKE_CXX_FLAGS_DEBUG": "-O0"}
-    defines |= {"CMAKE_C_COMPILER": "clang-19", "CMAKE_CXX_COMPILER": "clang++-19"}
+    defines |= {"CMAKE_C_COMPILER": "clang-22", "CMAKE_CXX_COMPILER": "clang++-22"}
     flags = [f"-D{name}={value}" for name, value in defines.items()]
     run(["cmake", "-G", "Ninja", "-S", ROOT / "tests" / "ship_app", "-B", folder, *flags, *options])
 

@@ -1,4 +1,5 @@
 #include "model/gguf/writer.hpp"
+#include "protocol/log_probs.hpp"
 #include "quantize/calibration/assembly.hpp"
 #include "quantize/calibration/compensated.hpp"
 #include "quantize/calibration/in_flight.hpp"
@@ -211,7 +212,7 @@ public:
     Matrix rows(12, params.embeddings ? k_width : k_vocabulary);
     Tokens window = random_window(0);
     for (int64_t row = 0; row < rows.rows(); ++row) {
-      EXPECT_EQ(llama_decode(context.get(), llama_batch_get_one(&window[row * 6], 6)), 0);
+      decode_next(context.get(), std::span(window).subspan(row * 6, 6));
       const auto get = params.embeddings ? llama_get_embeddings_ith : llama_get_logits_ith;
       std::copy_n(get(context.get(), -1), rows.columns(), rows.row(row));
     }

@@ -72,7 +72,7 @@ RC_GTEST_PROP(ReportCharts, EveryPointLiesInsideItsPlot, (int16_t first, int16_t
   const double unit = std::pow(10, exponent % 12 - 8);
   const Plot plot{.y_origin = Origin::fitted, .points = {{0, first * unit}, {1, second * unit}}};
   const std::string drawn = draw(plot).source;
-  RC_ASSERT(!contains(drawn, "nan") && !contains(drawn, "inf") && !contains(drawn, "cy=\"-"));
+  RC_ASSERT(!drawn.contains("nan") && !drawn.contains("inf") && !drawn.contains("cy=\"-"));
 }
 
 TEST(ReportTerminal, ColumnsLineUpWhateverTheCellsHold) {

@@ -100,8 +100,8 @@ protected:
     write_file(source, "#include \"armdyno_settings.h\"\nint main(void) {\n"
                        "struct armdyno_settings settings = armdyno_settings_for_this_device();\n" +
                            body + "\nreturn 0;\n}\n");
-    std::vector<std::string> argv{"clang-19", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-o", program};
-    argv.insert(argv.end(), language.begin(), language.end());
+    std::vector<std::string> argv{"clang-22", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-o", program};
+    argv.append_range(language);
     argv.insert(argv.end(), {source, "-I", ship, "-isystem", llama / "include", "-isystem", llama / "ggml/include",
                              fmt::format("-DARMDYNO_CPU_DIR=\"{}\"", cpus.string()), "-L", engine_dir(), "-lllama",
                              "-lggml", "-lggml-base", "-Wl,-rpath," + engine_dir().string()});
@@ -240,9 +240,9 @@ TEST_F(Ship, EveryKnobReachesEachRuntimeThatTakesItAndIsOtherwiseSaidToBeLost) {
       }
       const auto [header, options, readme] = shipped(value);
       EXPECT_NE(header, usual[0]) << knob.name;
-      EXPECT_EQ(contains(header, fmt::format("settings->{}", knob.name)), knob.is_in(Runtime::c)) << knob.name;
+      EXPECT_EQ(header.contains(fmt::format("settings->{}", knob.name)), knob.is_in(Runtime::c)) << knob.name;
       EXPECT_EQ(options != usual[1], knob.is_in(Runtime::llama_rn)) << knob.name;
-      EXPECT_EQ(contains(readme, fmt::format("without the tuned {}", knob.title)), !knob.not_in.empty()) << knob.name;
+      EXPECT_EQ(readme.contains(fmt::format("without the tuned {}", knob.title)), !knob.not_in.empty()) << knob.name;
     }
   }
 }
@@ -315,12 +315,12 @@ TEST_F(Ship, AnAndroidDebugBuildGetsEveryVariantOptimized) {
     const auto command = entry["command"].get<std::string>();
     const bool is_own = entry["file"].get<std::string>().ends_with("main.c");
     EXPECT_EQ(command.substr(command.rfind(" -O"), 4), is_own ? " -O0" : " -O3") << command;
-    EXPECT_EQ(contains(command, "-DNDEBUG"), !is_own) << command;
+    EXPECT_EQ(command.contains("-DNDEBUG"), !is_own) << command;
     commands += command;
   }
   for (const char* part : {"ggml-cpu-android_armv8.0_1", "ggml-cpu-android_armv8.2_2", "ggml-cpu-android_armv8.6_1",
                            "-march=armv8-a ", "+dotprod+fp16 ", "+dotprod+fp16+i8mm "}) {
-    EXPECT_TRUE(contains(commands, part)) << part;
+    EXPECT_TRUE(commands.contains(part)) << part;
   }
 }
 

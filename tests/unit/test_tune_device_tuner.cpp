@@ -244,7 +244,7 @@ TEST(DeviceTuner, RacesAgainWhenTheProofContradictsTheSearch) {
     LateLoad loaded(phone);
     const auto [winner, proof, rule] = tune_on(loaded, phone, {}).result.value();
     EXPECT_LE(winner.settings.threads, 2) << seed;
-    explained += rule.find("contradicted") != std::string::npos ? 1 : 0;
+    explained += rule.contains("contradicted") ? 1 : 0;
   }
   EXPECT_GE(explained, 3); // the others had picked two threads anyway
   EXPECT_THAT(tune_phone(1, {}).result->rule, ::testing::Not(::testing::HasSubstr("contradicted")));

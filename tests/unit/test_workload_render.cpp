@@ -29,7 +29,7 @@ public:
   explicit Server(const fs::path& gguf)
       : m_process({engine_dir() / "builds/x86-avx2/llama-server", "-m", gguf, "--host", socket(), "-t", "1", "-c",
                    "4096", "--no-warmup", "--log-disable"}) {
-    for (const Stopwatch clock; clock.elapsed() < Seconds(300) && !contains(curl({"http://localhost/health"}), "ok");) {
+    for (const Stopwatch clock; clock.elapsed() < Seconds(300) && !curl({"http://localhost/health"}).contains("ok");) {
       interruptible_sleep(Seconds(0.05));
     }
   }

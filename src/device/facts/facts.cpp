@@ -15,7 +15,7 @@ ARMDYNO_DEFINE_JSON(DeviceFacts, serial, name, model, soc, arch, android, emulat
                     offline_cpus, total_memory_bytes, free_memory_bytes, free_storage_bytes, builds)
 
 bool DeviceFacts::has(std::string_view feature) const {
-  return std::ranges::count(features, feature) > 0;
+  return std::ranges::contains(features, feature);
 }
 
 uint64_t memory_floor_bytes(const DeviceFacts& facts) {

@@ -28,7 +28,7 @@ std::string arch_of(std::string_view abis, const CpuInfo& info) {
                                   {"arm64-v8a", "arm64"},
                                   {"armeabi-v7a", "arm"},
                                   {"armeabi", "arm"}}) {
-    if (std::ranges::count(listed, abi) > 0) {
+    if (std::ranges::contains(listed, abi)) {
       return arch;
     }
   }
@@ -101,7 +101,7 @@ std::string phone_name(std::string_view getprop) {
   const auto maker = android_property(getprop, "ro.product.manufacturer");
   auto name =
       first_known({android_property(getprop, "ro.product.marketname"), android_property(getprop, "ro.product.model")});
-  return name.empty() || contains(lowercase(name), lowercase(maker)) ? name : printable(maker) + " " + name;
+  return name.empty() || lowercase(name).contains(lowercase(maker)) ? name : printable(maker) + " " + name;
 }
 
 } // namespace

@@ -47,7 +47,7 @@ void read_thermal_service(std::string_view dump, DeviceState& state) {
 
 bool is_cpu_sensor(const std::string& name) {
   // Qualcomm lists its trip points, fixed at 95 degrees, as zones named cpu-hw-trip-N.
-  return (contains(name, "cpu") && !contains(name, "trip")) || name == "x86_pkg_temp" || name == "coretemp" ||
+  return (name.contains("cpu") && !name.contains("trip")) || name == "x86_pkg_temp" || name == "coretemp" ||
          name == "k10temp" || name == "big" || name.starts_with("bigcore");
 }
 
@@ -98,7 +98,7 @@ DeviceState parse_state(const DeviceFiles& files) {
   }
   // After `dumpsys battery set`, the values are frozen or made up.
   if (const auto battery = file_text(files, "/commands/battery");
-      !state.battery_temperature_c && !contains(battery, "UPDATES STOPPED")) {
+      !state.battery_temperature_c && !battery.contains("UPDATES STOPPED")) {
     keep_hottest(state.battery_temperature_c, parse_number<double>(field(battery, "temperature")), 0.1);
   }
   // The setting is unset, and printed as null, until battery saver is first used.

@@ -39,7 +39,7 @@ std::string anonymous(const std::string& path, const std::string& text) {
   }
   std::string kept;
   for (const auto line : lines(text)) {
-    if (line.empty() || std::ranges::count(keys->second, trim(line.substr(0, line.find(':')))) > 0) {
+    if (line.empty() || std::ranges::contains(keys->second, trim(line.substr(0, line.find(':'))))) {
       kept.append(line).push_back('\n');
     }
   }
@@ -82,7 +82,7 @@ void record_survey(const DeviceFiles& survey, const fs::path& folder) {
     throw InputError(folder.string() + " exists and is not an empty folder", "Give --record a new folder.");
   }
   for (const auto& [path, text] : survey) {
-    if (!contains(path, "..")) { // the device names these files
+    if (!path.contains("..")) { // the device names these files
       write_file(folder / fs::path(path).relative_path(), anonymous(path, text));
     }
   }

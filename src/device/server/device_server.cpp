@@ -52,7 +52,7 @@ SystemError describe_ending(const DeviceFacts& facts, const ServerState& state) 
 std::vector<std::string> server_command(Transport& transport, const Build& build, const ServerOptions& options) {
   std::vector<std::string> argv{transport.stage(build.server())};
   argv.insert(argv.end(), {"-m", options.model});
-  argv.insert(argv.end(), options.arguments.begin(), options.arguments.end());
+  argv.append_range(options.arguments);
   argv.insert(argv.end(), {"--host", "127.0.0.1", "--port", std::to_string(options.port), "--cors-origins", "localhost",
                            "--no-slots", "--log-colors", "off"});
   return argv;
@@ -76,7 +76,7 @@ DeviceServer::DeviceServer(Device device, const Build& build, const ServerOption
     wait_until_loaded(options.expected_load);
   } catch (const ServerEnded& ended) {
     stop();
-    if (contains(ended.state.log, "couldn't bind")) {
+    if (ended.state.log.contains("couldn't bind")) {
       throw PortTaken(fmt::format("port {} on {} is in use or not allowed", options.port,
                                   m_device.transport->is_this_machine() ? "this machine" : m_device.facts.name),
                       "Choose another with --port, or leave --port out to take a free one.");

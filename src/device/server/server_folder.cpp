@@ -80,7 +80,7 @@ done)sh",
 
 std::vector<std::string> ServerFolder::command(const std::string& mode, const std::vector<std::string>& server) const {
   std::vector<std::string> argv{"sh", m_path + "/supervise.sh", m_path, mode};
-  argv.insert(argv.end(), server.begin(), server.end());
+  argv.append_range(server);
   argv.insert(argv.end(), {"--api-key-file", key_path(), "--path", m_path + "/www"});
   return argv;
 }

@@ -23,7 +23,7 @@ std::string host_of(const std::string& socket) {
 } // namespace
 
 bool is_wireless(std::string_view serial) {
-  return contains(serial, ":") || contains(serial, "._adb");
+  return serial.contains(":") || serial.contains("._adb");
 }
 
 std::optional<fs::path> find_adb() {

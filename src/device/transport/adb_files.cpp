@@ -90,7 +90,7 @@ void AdbTransport::push(const fs::path& file, const std::string& digest, const s
       return;
     }
     shell("rm -f " + partial);
-    if (contains(cause, "No space left")) {
+    if (cause.contains("No space left")) {
       throw no_room(file, m_serial, "its storage filled up during the copy");
     }
     throw SystemError(fmt::format("cannot copy {} to phone {}: {}", name, m_serial, trim(cause)),

@@ -24,7 +24,7 @@ AdbTransport::~AdbTransport() {
 
 std::vector<std::string> AdbTransport::adb(const std::vector<std::string>& arguments) const {
   auto argv = m_adb;
-  argv.insert(argv.end(), arguments.begin(), arguments.end());
+  argv.append_range(arguments);
   return argv;
 }
 

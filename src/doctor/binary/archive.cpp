@@ -59,7 +59,7 @@ bool holds_code(const Zip& zip, const ZipEntry& entry) {
     return !entry.name.starts_with("BUNDLE-METADATA/") && !entry.name.starts_with("__MACOSX/");
   }
   std::string start(SELFMAG, '\0');
-  if (contains(file_name(entry.name), ".") || entry.bytes <= start.size()) {
+  if (file_name(entry.name).contains(".") || entry.bytes <= start.size()) {
     return false;
   }
   zip.read(entry, start.data(), start.size());

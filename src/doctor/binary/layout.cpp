@@ -14,9 +14,9 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> k_abis{
 
 // An AAR and a module's sources have a manifest too, but Gradle adds to their libraries.
 bool is_whole_package(const std::vector<std::string>& files) {
-  const auto has = [&](const char* name) { return std::ranges::count(files, name, file_name) > 0; };
+  const auto has = [&](const char* name) { return std::ranges::contains(files, name, file_name); };
   return has("AndroidManifest.xml") && !has("classes.jar") &&
-         std::ranges::none_of(files, [](auto& path) { return contains(path, "jniLibs/"); });
+         std::ranges::none_of(files, [](auto& path) { return path.contains("jniLibs/"); });
 }
 
 } // namespace
@@ -26,11 +26,11 @@ std::string file_name(std::string_view path) {
 }
 
 bool has_library_name(std::string_view path) {
-  return path.ends_with(".so") || contains(file_name(path), ".so.");
+  return path.ends_with(".so") || file_name(path).contains(".so.");
 }
 
 bool has_engine_name(std::string_view name) {
-  return contains(name, "ggml") || contains(name, "llama");
+  return name.contains("ggml") || name.contains("llama");
 }
 
 std::string abi_of(std::string_view path) {
@@ -44,14 +44,14 @@ App outline_app(const std::vector<std::string>& files, const std::vector<std::st
   App app{.kind = is_whole_package(files) ? App::Kind::package : App::Kind::files};
   app.android = app.kind == App::Kind::package;
   for (const auto& [abi, arch] : k_abis) {
-    if (std::ranges::count(code, abi, abi_of) > 0) {
+    if (std::ranges::contains(code, abi, abi_of)) {
       app.arch = app.abis.empty() ? arch : app.arch;
       app.abis.emplace_back(abi);
     }
   }
   for (const auto& path : code) {
     // Linux builds also use folders called x86_64.
-    app.android |= abi_of(path).starts_with("arm") || (!abi_of(path).empty() && contains(path, "jni"));
+    app.android |= abi_of(path).starts_with("arm") || (!abi_of(path).empty() && path.contains("jni"));
     if (!is_to_be_read(path, app) && has_engine_name(file_name(path))) {
       app.engine_for_other_abi = path;
     }

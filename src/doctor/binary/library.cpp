@@ -52,7 +52,7 @@ std::optional<bool> find_repack(const Elf& elf, const std::string& arch, uint64_
   if (arch == "arm64" && is_listed("ARM_FMA\0"sv)) {
     return is_listed("REPACK\0"sv) || is_listed("AARCH64_REPACK\0"sv);
   }
-  const bool has_kernels = contains(elf.bytes(), "CPU_REPACK") || contains(elf.bytes(), "CPU_AARCH64");
+  const bool has_kernels = elf.bytes().contains("CPU_REPACK") || elf.bytes().contains("CPU_AARCH64");
   return has_kernels ? std::optional(true) : std::nullopt;
 }
 
@@ -64,8 +64,8 @@ std::optional<Variant> find_variant(const Elf& elf, const Library& library) {
   Variant variant{.name = library.name, .family = family_of(library.name)};
   judge_code(variant, library.arch, kernels);
   // The text of a plain assert() in the kernels. GGML_ASSERT's are in every build.
-  variant.asserts = contains(elf.bytes(), "nrc == 1") || contains(elf.bytes(), "n % qk == 0");
-  variant.kleidiai = contains(elf.bytes(), "CPU_KLEIDIAI");
+  variant.asserts = elf.bytes().contains("nrc == 1") || elf.bytes().contains("n % qk == 0");
+  variant.kleidiai = elf.bytes().contains("CPU_KLEIDIAI");
   const auto code = std::ranges::max(elf.loaded_segments(), {}, [](const Elf64_Phdr& segment) {
     return (segment.p_flags & PF_X) != 0 ? segment.p_filesz : 0;
   });

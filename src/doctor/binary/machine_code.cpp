@@ -87,7 +87,7 @@ bool is_unoptimized_x86(std::string_view code) {
     const auto modrm = static_cast<uint8_t>(code[offset + 1]);
     const bool displaced = modrm >> 6U == 1 || modrm >> 6U == 2;
     const bool in_frame = (modrm & 7U) == 5 || ((modrm & 7U) == 4 && code[offset + 2] == 0x24); // rbp or rsp
-    if (displaced && in_frame && move_opcodes.find(code[offset]) != std::string_view::npos) {
+    if (displaced && in_frame && move_opcodes.contains(code[offset])) {
       ++frame_moves;
       if (offset < k_prologue_bytes && code[offset] == '\x89' && code[offset - 1] != 0x4C) {
         stored_registers |= 1U << (modrm >> 3U & 7U);
@@ -95,7 +95,7 @@ bool is_unoptimized_x86(std::string_view code) {
     }
   }
   constexpr uint32_t rdi_rsi_rdx_rcx = 0xC6;
-  return contains(code.substr(0, 32), frame_set_up) && (stored_registers & rdi_rsi_rdx_rcx) == rdi_rsi_rdx_rcx &&
+  return code.substr(0, 32).contains(frame_set_up) && (stored_registers & rdi_rsi_rdx_rcx) == rdi_rsi_rdx_rcx &&
          frame_moves >= k_x86_frame_moves_per_byte * code.size();
 }
 

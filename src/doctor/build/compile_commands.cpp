@@ -10,7 +10,7 @@ namespace {
 // cpu-feats.cpp asks the CPU what it has, so it never gets the flags; KleidiAI's sources get their own.
 bool is_cpu_backend_source(std::string_view path) {
   const auto name = path.substr(path.find_last_of("/\\") + 1);
-  const bool in_folder = contains(path, "ggml-cpu/") || contains(path, "ggml-cpu\\");
+  const bool in_folder = path.contains("ggml-cpu/") || path.contains("ggml-cpu\\");
   // Older versions, and some wrappers' copies, have no such folder.
   const bool by_name = name.starts_with("ggml-cpu") || name == "repack.cpp";
   return (in_folder || by_name) && name != "cpu-feats.cpp" && !name.starts_with("kai_");

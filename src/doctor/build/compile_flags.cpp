@@ -71,15 +71,15 @@ std::string arch_of(const std::vector<CompileCommand>& commands) {
     const auto folder = command.source.substr(std::min(command.source.rfind("ggml-cpu/"), command.source.size()));
     clues += fmt::format(" {} {} {} {}", last_flag(command, {"--target="}), arch_flag(command), compiler, folder);
   }
-  if (contains(clues, "=armv7") || contains(clues, "=arm-") || contains(clues, "eabi")) {
+  if (clues.contains("=armv7") || clues.contains("=arm-") || clues.contains("eabi")) {
     return "arm";
   }
-  if (contains(clues, "=i686")) {
+  if (clues.contains("=i686")) {
     return "x86";
   }
-  const bool arm = contains(clues, "aarch64") || contains(clues, "=armv") || contains(clues, "-mcpu=") ||
-                   contains(clues, "arch/arm/");
-  return arm && !contains(clues, "arch/x86/") && !contains(clues, "=x86_64") ? "arm64" : "x86_64";
+  const bool arm =
+      clues.contains("aarch64") || clues.contains("=armv") || clues.contains("-mcpu=") || clues.contains("arch/arm/");
+  return arm && !clues.contains("arch/x86/") && !clues.contains("=x86_64") ? "arm64" : "x86_64";
 }
 
 std::optional<Features> features_of(const CompileCommand& command, const std::string& arch) {

@@ -21,7 +21,7 @@ constexpr uint64_t k_least_free_bytes = 1'000'000'000;
 
 std::optional<int> max_khz_of(int cpu, const DeviceFacts& device) {
   const auto cluster =
-      std::ranges::find_if(device.clusters, [&](auto& each) { return std::ranges::count(each.cpus, cpu) > 0; });
+      std::ranges::find_if(device.clusters, [&](auto& each) { return std::ranges::contains(each.cpus, cpu); });
   return cluster != device.clusters.end() && cluster->max_khz > 0 ? cluster->max_khz : std::nullopt;
 }
 
@@ -104,7 +104,7 @@ Check judge_clock_limits(const DeviceState& state, const DeviceFacts& device) {
   const auto evidence =
       fmt::format("clocks may reach {} of their maximum; the governor is {}", percent(*share), governors(state));
   // On x86, "powersave" is the usual governor and does raise the clock.
-  if (device.arch != "x86_64" && contains(governors(state), "powersave")) {
+  if (device.arch != "x86_64" && governors(state).contains("powersave")) {
     return found("frequency", Severity::warning, evidence, unmeasured("that governor holds the lowest clock"),
                  "Choose the schedutil or performance governor in whatever set this one.");
   }

@@ -32,7 +32,7 @@ Features worth_using(const std::string& arch, const DeviceFacts* device) {
 
 // With no extension named, -march=armv8.2-a still allows Armv8.1's atomics, which a Cortex-A53 or A73 lacks.
 Features demands(const Variant& variant) {
-  const bool is_newer = contains(variant.arch_flag, "=armv8.") && !contains(variant.arch_flag, "=armv8.0");
+  const bool is_newer = variant.arch_flag.contains("=armv8.") && !variant.arch_flag.contains("=armv8.0");
   return variant.required->empty() && is_newer ? Features{"Armv8.1"} : *variant.required;
 }
 

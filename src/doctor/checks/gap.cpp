@@ -18,9 +18,9 @@ constexpr double k_large_loss = 1.5;
 
 // Our own run shares the file, the governor and the heat, so findings about those are no part of the gap.
 bool slows_the_app_alone(const Check& check) {
-  return check.outcome == Outcome::found &&
-         contains(" optimization cpu-features asserts abi threads idle-workers placement cpuset memory storage ",
-                  " " + check.id + " ");
+  constexpr std::string_view ids =
+      "optimization cpu-features asserts abi threads idle-workers placement cpuset memory storage";
+  return check.outcome == Outcome::found && std::ranges::contains(words(ids), check.id);
 }
 
 std::vector<double> figures(const std::vector<ClockReading>& readings, std::optional<double> ClockReading::* figure) {

@@ -24,11 +24,11 @@ constexpr std::string_view k_linux_libraries =
     " libc libm libdl libpthread librt libstdc++ libgcc_s libz ld-linux-aarch64 ld-linux-x86-64 ";
 
 bool is_among(std::string_view stems, const std::string& name) {
-  return name.ends_with(".so") && contains(stems, " " + name.substr(0, name.size() - 3) + " ");
+  return name.ends_with(".so") && stems.contains(" " + name.substr(0, name.size() - 3) + " ");
 }
 
 bool is_of_linux(const std::string& name) {
-  return contains(name, ".so.") && contains(k_linux_libraries, " " + name.substr(0, name.find('.')) + " ");
+  return name.contains(".so.") && k_linux_libraries.contains(" " + name.substr(0, name.find('.')) + " ");
 }
 
 bool is_engine(const Library& library) {
@@ -36,7 +36,8 @@ bool is_engine(const Library& library) {
 }
 
 bool is_asset(const Library& library) {
-  return contains("/" + library.path, "/assets/") || contains("/" + library.path, "/res/");
+  const std::string path = "/" + library.path;
+  return path.contains("/assets/") || path.contains("/res/");
 }
 
 // Of a package, Android installs lib/<abi>/ alone.
@@ -48,7 +49,7 @@ bool is_installed(const Library& library, const App& app) {
 
 bool is_needed(const Library& library, const App& app) {
   return std::ranges::any_of(app.libraries,
-                             [&](auto& other) { return std::ranges::count(other.needed, library.name) > 0; });
+                             [&](auto& other) { return std::ranges::contains(other.needed, library.name); });
 }
 
 const Library* provider_of(const std::string& name, const Library& user, const App& app) {
@@ -84,7 +85,7 @@ Shortfalls follow_needs(std::vector<const Library*> queue, const App& app) {
       if (const Library* provider = provider_of(name, library, app)) {
         links_to_engine |=
             std::ranges::any_of(library.imports, [&](auto& each) { return provider->exports.contains(each); });
-        if (std::ranges::count(queue, provider) == 0) {
+        if (!std::ranges::contains(queue, provider)) {
           queue.push_back(provider);
         }
       } else if (is_among(k_vendor_libraries, name)) {

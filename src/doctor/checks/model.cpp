@@ -74,7 +74,7 @@ Check judge_fallback(const GgufInfo& model, const Portion& all) {
     return unknown("model-fallback", "the file does not say which type was asked for");
   }
   const bool needs_super_blocks =
-      contains(model.file_type, "_K") || (model.file_type.starts_with("IQ") && model.file_type != "IQ4_NL");
+      model.file_type.contains("_K") || (model.file_type.starts_with("IQ") && model.file_type != "IQ4_NL");
   Portion fallen;
   for (const auto& tensor : model.multiplied_tensors()) {
     if (needs_super_blocks && tensor.columns % k_super_block != 0 && tensor.type != GGML_TYPE_F32) {

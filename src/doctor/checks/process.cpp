@@ -20,7 +20,7 @@ Check judge_cpuset(const std::string& cpuset) {
   if (cpuset.empty()) {
     return unknown("cpuset", "its cpuset cannot be read");
   }
-  if (!contains(cpuset, "background") && !contains(cpuset, "restricted")) {
+  if (!cpuset.contains("background") && !cpuset.contains("restricted")) {
     return ruled_out("cpuset", "it is in the cpuset " + cpuset);
   }
   return found("cpuset", Severity::error,
@@ -56,7 +56,7 @@ bool is_slow(const ModelLocation& model, const DeviceFacts& device) {
   };
   // Android serves an app's own Android/data folder directly, but all other shared storage through FUSE.
   const bool own_folder =
-      starts(model.path, {"/sdcard/", "/storage/emulated/"}) && contains(model.path, "/Android/data/");
+      starts(model.path, {"/sdcard/", "/storage/emulated/"}) && model.path.contains("/Android/data/");
   if (device.android) {
     return !own_folder && starts(model.path, {"/sdcard/", "/storage/", "/mnt/"});
   }

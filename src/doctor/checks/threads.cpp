@@ -27,7 +27,7 @@ Cores cores_of(const DeviceFacts& device) {
   Cores cores;
   for (const auto& cluster : device.clusters) {
     auto& kind = mixed && cluster.little ? cores.little : cores.fast;
-    kind.insert(kind.end(), cluster.cpus.begin(), cluster.cpus.end());
+    kind.append_range(cluster.cpus);
   }
   std::ranges::sort(cores.fast);
   std::ranges::sort(cores.little);
@@ -72,7 +72,7 @@ Check judge_workers(const Activity& activity) {
     return ruled_out("idle-workers", fmt::format("{} threads share the work", activity.busy_threads));
   }
   const auto workers = std::ranges::count_if(activity.idle_threads, [](const std::string& name) {
-    return contains(name, "omp_worker") || contains(name, "openmp") || contains(name, "ggml");
+    return name.contains("omp_worker") || name.contains("openmp") || name.contains("ggml");
   });
   if (workers > 0) {
     return found("idle-workers", Severity::warning,

@@ -106,7 +106,7 @@ ProcessFiles parse_process_files(std::string_view maps, std::string_view open_pa
   for (const auto line : lines(maps)) {
     if (const size_t slash = line.find('/'); slash != std::string_view::npos) {
       paths.insert(line.substr(slash));
-      if (contains(line.substr(0, slash), " r-xp ") && !line.ends_with(" (deleted)")) {
+      if (line.substr(0, slash).contains(" r-xp ") && !line.ends_with(" (deleted)")) {
         files.code.emplace(line.substr(slash));
       }
     }

@@ -48,8 +48,8 @@ constexpr int k_usual_sliding_period = 6; // what llama.cpp assumes of Gemma 3
 
 bool generates_text(const JsonSection& config) {
   const std::string name = model_class(config);
-  const bool is_decoder = name.empty() || contains(name, "CausalLM") || contains(name, "LMHead") ||
-                          contains(name, "ConditionalGeneration") || contains(name, "Chat");
+  const bool is_decoder = name.empty() || name.contains("CausalLM") || name.contains("LMHead") ||
+                          name.contains("ConditionalGeneration") || name.contains("Chat");
   return is_decoder && config.flag("is_encoder_decoder") != true && config.flag("is_causal") != false &&
          config.flag("use_bidirectional_attention") != true;
 }

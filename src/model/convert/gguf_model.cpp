@@ -30,7 +30,7 @@ bool is_16_bit(const TensorTransfer& tensor) {
 
 // Small F32 matrices, such as routers and convolutions, must stay F32 for llama.cpp.
 bool belongs_in_16_bits(const TensorTransfer& tensor) {
-  const auto has = [&](const char* part) { return contains(tensor.name, part); };
+  const auto has = [&](const char* part) { return tensor.name.contains(part); };
   const bool is_main_matrix =
       has("token_embd.") || tensor.name == "output.weight" || has(".attn_") || has(".ffn_") || has("_proj.");
   return is_main_matrix && tensor.shape[1] > 1 && tensor.name.ends_with(".weight") && !has("_norm") && !has("gate_inp");

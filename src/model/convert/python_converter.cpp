@@ -63,7 +63,7 @@ std::string how_to_get_packages(const fs::path& script) {
 // It lists the classes that it converts in this file. Other layouts are given the benefit of the doubt.
 bool may_know(const fs::path& script, const std::string& model_class) {
   const fs::path list = script.parent_path() / "conversion" / "__init__.py";
-  return !fs::exists(list) || contains(read_file(list), '"' + model_class + '"');
+  return !fs::exists(list) || read_file(list).contains('"' + model_class + '"');
 }
 
 std::string last_line(const std::string& output) {
@@ -112,7 +112,7 @@ void PythonConverter::convert(const fs::path& folder, const std::string& name, g
   }
   if (const auto ended = converter.finish(std::chrono::minutes(10)); ended.exit_code != 0) {
     const auto cause = fmt::format("{}, which failed: {}", m_need, last_line(ended.err));
-    if (contains(cause, "OSError") || ended.exit_code > 128) {
+    if (cause.contains("OSError") || ended.exit_code > 128) {
       throw SystemError(cause, "Check the free disk space and memory, and run it again.");
     }
     throw InputError(cause, "Update the converter and its Python packages, or give armdyno a BF16 GGUF of the model.");

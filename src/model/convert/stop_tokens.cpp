@@ -58,7 +58,7 @@ void write_stop_tokens(const std::vector<int>& ids, gguf_context* metadata) {
       continue;
     }
     const std::string text = gguf_get_arr_str(metadata, tokens, id);
-    if (std::ranges::count(k_known_by_text, text) > 0) {
+    if (std::ranges::contains(k_known_by_text, text)) {
       continue;
     }
     if (free_key != free_keys.end()) {

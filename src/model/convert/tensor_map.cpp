@@ -131,7 +131,7 @@ std::string without_wrappers(std::string_view name) {
 
 // Constants that some versions of transformers saved among the weights.
 bool is_buffer(std::string_view name) {
-  return contains(name, "rotary_emb.") || name.ends_with("position_ids") || name.ends_with("causal_mask") ||
+  return name.contains("rotary_emb.") || name.ends_with("position_ids") || name.ends_with("causal_mask") ||
          name.ends_with(".masked_bias") || name.ends_with(".attn.bias") || name.ends_with(".attention.bias");
 }
 
@@ -147,7 +147,7 @@ std::map<std::string, CheckpointTensor> by_short_name(const std::vector<Checkpoi
                                    tensor.name, tensor.dtype),
                        "Give the unquantized model that it was made from.");
     }
-    if (contains(name, ".lora_")) {
+    if (name.contains(".lora_")) {
       throw InputError(fmt::format("{} holds a LoRA adapter that is not merged: {}", file.string(), tensor.name),
                        "Merge it with PEFT's merge_and_unload(), save the result, and give its folder.");
     }

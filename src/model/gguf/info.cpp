@@ -61,14 +61,14 @@ uint64_t f16_kv_bytes_per_token(const GgufHeader& header, const GgufInfo& info) 
 
 bool is_multiplied(const GgufTensor& tensor) {
   const bool is_table = tensor.name.ends_with("_embd.weight") || tensor.name == "token_types.weight";
-  return tensor.rows > 1 && tensor.name.ends_with(".weight") && !is_table && !contains(tensor.name, "_norm") &&
-         !contains(tensor.name, "conv1d") && !contains(tensor.name, ".conv.");
+  return tensor.rows > 1 && tensor.name.ends_with(".weight") && !is_table && !tensor.name.contains("_norm") &&
+         !tensor.name.contains("conv1d") && !tensor.name.contains(".conv.");
 }
 
 template <typename Amount> uint64_t sum_per_token(const GgufInfo& info, Amount amount) {
   double total = 0;
   for (const GgufTensor& tensor : info.multiplied_tensors()) {
-    total += static_cast<double>(amount(tensor)) * (contains(tensor.name, "_exps.") ? info.active_expert_share : 1);
+    total += static_cast<double>(amount(tensor)) * (tensor.name.contains("_exps.") ? info.active_expert_share : 1);
   }
   return std::llround(total);
 }
@@ -145,7 +145,7 @@ GgufInfo read_gguf_info(const std::filesystem::path& path) {
   GgufInfo info = describe_gguf(parts[0]);
   for (const GgufHeader& part : std::span(parts).subspan(1)) {
     info.file_bytes += part.file_bytes();
-    std::ranges::copy(part.tensors(), std::back_inserter(info.tensors));
+    info.tensors.append_range(part.tensors());
   }
   info.f16_kv_bytes_per_token = f16_kv_bytes_per_token(parts[0], info);
   return info;

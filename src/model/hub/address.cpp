@@ -16,7 +16,7 @@ bool is_name(std::string_view part) {
   const auto is_allowed = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
   };
-  return !part.empty() && part.size() <= longest && !part.starts_with('.') && !contains(part, "--") &&
+  return !part.empty() && part.size() <= longest && !part.starts_with('.') && !part.contains("--") &&
          std::ranges::all_of(part, is_allowed);
 }
 
@@ -75,8 +75,8 @@ std::optional<HubAddress> parse_hub_address(std::string_view text, const std::st
     }
   }
   const auto prefix = std::ranges::find_if(prefixes, [&](const std::string& each) { return text.starts_with(each); });
-  const bool has_login = text.find(':') < text.rfind('@') && contains(text, "@");
-  if (prefix == prefixes.end() && !contains(text, "://") && !has_login) {
+  const bool has_login = text.find(':') < text.rfind('@') && text.contains("@");
+  if (prefix == prefixes.end() && !text.contains("://") && !has_login) {
     return parse_id(text.ends_with('/') ? text.substr(0, text.size() - 1) : text);
   }
   auto address = prefix == prefixes.end() ? std::nullopt : parse_url_path(text.substr(prefix->size()));

@@ -86,8 +86,7 @@ void ModelFiles::refuse_if_quantized(const JsonSection& config) {
 void ModelFiles::locate_here(const fs::path& path) {
   const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
   const std::string file = path.filename();
-  const bool means_its_folder = file == "config.json" ||
-                                (file.starts_with("model") && contains(file, ".safetensors")) ||
+  const bool means_its_folder = file == "config.json" || (file.starts_with("model") && file.contains(".safetensors")) ||
                                 file.starts_with("adapter_") || file.starts_with("pytorch_model");
   if (fs::is_directory(path) || (means_its_folder && !file.ends_with(".gguf"))) {
     m_folder = list_folder(fs::is_directory(path) ? path : parent);

@@ -31,7 +31,7 @@ FileNames indexed_shards(const ModelFolder& folder) {
   std::set<std::string> shards;
   for (const std::string& tensor : map.keys()) {
     const std::string shard = map.text(tensor).value_or("");
-    if (!is_contained_path(shard) || contains(shard, "/")) {
+    if (!is_contained_path(shard) || shard.contains("/")) {
       map.refuse(tensor, "the name of a file beside the index");
     }
     if (!folder.has(shard)) {
@@ -83,7 +83,7 @@ std::string ModelFolder::read_text(const std::string& name) const {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   const std::string text = read_file(path / name);
   refuse_stand_in(text, path / name);
-  if (text.find('\0') != std::string::npos || !is_utf8(text)) {
+  if (text.contains('\0') || !is_utf8(text)) {
     throw InputError((path / name).string() + " is not UTF-8 text", "Save it as UTF-8.");
   }
   const size_t start = text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
@@ -137,7 +137,7 @@ FileNames settings_files(const ModelFolder& folder) {
                   "tekken.json",
                   k_index};
   std::erase_if(names, [&](const std::string& name) { return !folder.has(name); });
-  std::ranges::copy(named_template_files(folder), std::back_inserter(names));
+  names.append_range(named_template_files(folder));
   return names;
 }
 
@@ -160,7 +160,7 @@ FileNames weight_files(const ModelFolder& folder) {
 std::optional<std::string> choose_gguf(const ModelFolder& folder) {
   FileNames models = files_ending(folder, ".gguf");
   std::erase_if(models, [](const std::string& name) {
-    return contains(name, "mmproj") || contains(name, "imatrix.") || gguf_parts(name)[0] != name;
+    return name.contains("mmproj") || name.contains("imatrix.") || gguf_parts(name)[0] != name;
   });
   if (models.empty() || !files_ending(folder, ".safetensors").empty()) {
     return std::nullopt;
@@ -182,7 +182,7 @@ std::optional<std::string> choose_gguf(const ModelFolder& folder) {
 std::string gguf_model_name(const std::string& name) {
   const std::string stem = gguf_stem(name);
   const std::string type = stated_type(stem);
-  const bool is_float = std::ranges::count(k_float_types, type) > 0 && stem.size() > type.size() + 1;
+  const bool is_float = std::ranges::contains(k_float_types, type) && stem.size() > type.size() + 1;
   return is_float ? stem.substr(0, stem.size() - type.size() - 1) : stem;
 }
 

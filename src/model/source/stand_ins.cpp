@@ -23,7 +23,7 @@ void refuse_piece(const std::string& path) {
     }
   }
   for (const char* lettered : {"-split-", ".part-"}) {
-    if (ending.starts_with(lettered) && !contains(ending, "/")) {
+    if (ending.starts_with(lettered) && !ending.contains("/")) {
       pieces = {shell_quote(whole + lettered) + "*"};
     }
   }

@@ -15,7 +15,7 @@ llama_ftype file_type(const SourceTensors& tensors, const Recipe& recipe) {
     weights[lowercase(ggml_type_name(type))] += layer_of(name) ? tensors.at(name).rows * tensors.at(name).columns : 0;
   }
   const auto most = std::ranges::max_element(weights, {}, [](const auto& entry) { return entry.second; });
-  const bool named = most != weights.end() && std::ranges::count(stock_types(), most->first, lowercase) > 0;
+  const bool named = most != weights.end() && std::ranges::contains(stock_types(), most->first, lowercase);
   return named ? stock_file_type(most->first) : LLAMA_FTYPE_MOSTLY_F16;
 }
 

@@ -195,7 +195,7 @@ void round_in_flight(const fs::path& gguf, const SourceTensors& tensors, const W
   const std::vector<Tokens> texts =
       equal_texts(windows, llama_model_n_ctx_train(model.get()), k_most_activations / widest);
   std::vector<Tokens> twice = texts;
-  twice.insert(twice.end(), texts.begin(), texts.end());
+  twice.append_range(texts);
 
   Rounder rounder(tensors, recipe, shelf, std::ssize(twice), find_stream_writers(*model, texts[0]));
   ObservedContext(

@@ -82,7 +82,7 @@ Tokens next_window(const std::vector<Passage>& passages, size_t& next, size_t le
   Tokens window;
   while (window.size() < length) {
     const Tokens& tokens = passages[next++ % passages.size()].tokens;
-    window.insert(window.end(), tokens.begin(), tokens.end());
+    window.append_range(tokens);
   }
   window.resize(length);
   return window;

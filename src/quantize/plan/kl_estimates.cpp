@@ -48,7 +48,7 @@ KlEstimates survey(const SourceModel& model, const SourceTensors& tensors, const
 
 std::vector<ggml_type> types_for(const GgufTensor& tensor) {
   std::vector<ggml_type> types = calibrated_types_for(tensor.columns);
-  std::ranges::copy(std::set{GGML_TYPE_F16, GGML_TYPE_BF16, tensor.type}, std::back_inserter(types));
+  types.append_range(std::set{GGML_TYPE_F16, GGML_TYPE_BF16, tensor.type});
   return types;
 }
 

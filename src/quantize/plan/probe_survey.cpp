@@ -47,7 +47,7 @@ std::vector<float> token_counts(const std::vector<Tokens>& texts, int64_t vocabu
 InputStatistics statistics_at(const ggml_tensor* node) {
   const int64_t columns = node->src[0]->ne[0];
   if (looks_weights_up(node)) { // every channel of a row counts alike, and that is certain
-    InputStatistics alike{Matrix::zeros(columns, columns), INT_MAX};
+    InputStatistics alike{Matrix::zeros(columns, columns), std::numeric_limits<int>::max()};
     for (int64_t channel = 0; channel < columns; ++channel) {
       alike.moments.row(channel)[channel] = 1;
     }

@@ -47,8 +47,7 @@ public:
     // A prompt needs the logits of its last token alone.
     const double prefill_us = layer_of(tensor.name) ? m_goal.prefill_tokens * time.prefill_us
                                                     : std::min(m_goal.prefill_tokens, 1.0) * time.decode_us;
-    return (prefill_us + m_goal.decode_tokens * time.decode_us) *
-           (contains(tensor.name, "_exps.") ? m_expert_share : 1);
+    return (prefill_us + m_goal.decode_tokens * time.decode_us) * (tensor.name.contains("_exps.") ? m_expert_share : 1);
   }
 
 private:

@@ -213,7 +213,7 @@ private:
 std::vector<int> Section::readers(int step) const {
   std::vector<int> result;
   for (int reader = step + 1; reader <= last(); ++reader) {
-    if (std::ranges::count(steps[reader].inputs, step) > 0) {
+    if (std::ranges::contains(steps[reader].inputs, step)) {
       result.push_back(reader);
     }
   }

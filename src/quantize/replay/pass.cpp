@@ -158,7 +158,7 @@ Matrix Pass::backward(int step, Matrix gradient, const std::function<void(int, c
 Matrix embed(const Matrix& embedding, std::span<const Window> windows) {
   Tokens tokens;
   for (const Window& window : windows) {
-    tokens.insert(tokens.end(), window.tokens.begin(), window.tokens.end());
+    tokens.append_range(window.tokens);
   }
   return gathered(embedding.all(), tokens, {});
 }

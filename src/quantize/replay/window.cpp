@@ -48,7 +48,7 @@ std::vector<Tokens> equal_texts(std::span<const Window> windows, int64_t most_le
   for (size_t next = 0; next < windows.size() && (texts.empty() || texts.size() < most_texts);) {
     Tokens& text = texts.emplace_back();
     while (text.size() < length) {
-      std::ranges::copy(windows[next++ % windows.size()].tokens, std::back_inserter(text));
+      text.append_range(windows[next++ % windows.size()].tokens);
     }
     text.resize(length);
   }

@@ -22,7 +22,7 @@ std::vector<Miss> Judge::misses(const Trial& trial) const {
 bool Judge::lacks_memory(const Candidate& candidate) const {
   const Trial& trial = m_lab.trial(candidate);
   return trial.failure ? trial.failure->kind == FailureKind::no_memory
-                       : std::ranges::count(misses(trial), Limit::memory, &Miss::limit) > 0;
+                       : std::ranges::contains(misses(trial), Limit::memory, &Miss::limit);
 }
 
 bool Judge::may_qualify(const Candidate& candidate) const {

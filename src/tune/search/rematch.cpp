@@ -53,7 +53,7 @@ std::optional<Rematch> race_again_if_contradicted(Lab& lab, Judge& judge, const 
   const Part part = aim.goal == Goal::turn && aim.requests > 1 ? Part::request : aim.part();
   auto field = aim.goal == Goal::memory ? std::vector<Candidate>() : faster_in_proof(lab, judge, winner, part);
   if (let_down(lab, finalists)) {
-    std::ranges::copy(with_fewer_threads(lab, aim, winner), std::back_inserter(field));
+    field.append_range(with_fewer_threads(lab, aim, winner));
   }
   if (field.empty()) {
     return std::nullopt;

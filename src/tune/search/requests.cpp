@@ -73,12 +73,10 @@ private:
     drafts.resize(std::min<size_t>(drafts.size(), m_lab.subjects().at(m_best.model).has_mtp_head ? 3 : 2));
     std::vector<Candidate> all;
     for (const Candidate& draft : drafts) {
-      std::ranges::copy(variations(draft, m_lab, m_aim,
-                                   [](const Knob& knob) {
-                                     return knob.invalidates == Invalidates::context && knob.part == Part::turn &&
-                                            knob.arithmetic == Arithmetic::same;
-                                   }),
-                        std::back_inserter(all));
+      all.append_range(variations(draft, m_lab, m_aim, [](const Knob& knob) {
+        return knob.invalidates == Invalidates::context && knob.part == Part::turn &&
+               knob.arithmetic == Arithmetic::same;
+      }));
     }
     std::ranges::stable_partition(all, [](auto& each) { return speculates(each) && !each.settings.flash_attention; });
     return all;
@@ -90,8 +88,7 @@ private:
     const bool drafts_may_pay = m_speculation_ratio && m_speculation_ratio->value() > k_hopeless_drafts;
     for (auto knob = knobs().rbegin(); knob != knobs().rend(); ++knob) {
       if (knob->invalidates == Invalidates::context || (knob->part == Part::request && drafts_may_pay)) {
-        std::ranges::copy(variations(m_best, m_lab, m_aim, [&](const Knob& each) { return &each == &*knob; }),
-                          std::back_inserter(all));
+        all.append_range(variations(m_best, m_lab, m_aim, [&](const Knob& each) { return &each == &*knob; }));
       }
     }
     // Short prompts and drafts run on the prefill threads, yet are as bound by memory as decode is.
@@ -150,7 +147,7 @@ std::vector<Candidate> files_to_show(const Lab& lab, const Judge& judge, const C
   for (auto each = surveyed.begin(); each != surveyed.end(); ++each) {
     const bool is_wanted =
         each == runner_up || each->model == k_stock_favourite || lab.subjects().at(each->model).file.method == "given";
-    if (is_wanted && std::ranges::count(shown, each->model, &Candidate::model) == 0) {
+    if (is_wanted && !std::ranges::contains(shown, each->model, &Candidate::model)) {
       shown.push_back({each->model, each->build, winner.settings});
     }
   }

@@ -29,7 +29,7 @@ std::vector<Candidate> leanest(Lab& lab, Judge& judge, const Aim& aim, std::vect
       auto varied = variations(candidates[0], lab, aim, [&](const Knob& knob) { return knob.invalidates == level; });
       std::erase_if(varied, [&](auto& each) { return !judge.may_qualify(each); });
       lab.run_block(varied, [&](auto&) { return lab.full_prompt_probe(); }, Phase::search);
-      candidates.insert(candidates.end(), varied.begin(), varied.end());
+      candidates.append_range(varied);
       keep_leanest();
     }
   }
@@ -42,7 +42,7 @@ std::vector<Candidate> setups_for(Lab& lab, Judge& judge, const Aim& aim, const 
   }
   std::vector<Candidate> setups = by_merit(surveyed, judge);
   for (const Candidate& start : aim.quick ? std::vector<Candidate>() : setups) {
-    std::ranges::copy(variations(start, lab, aim, is_searched), std::back_inserter(setups));
+    setups.append_range(variations(start, lab, aim, is_searched));
   }
   std::erase_if(setups, [&](auto& each) { return !judge.may_qualify(each); });
   return setups;
@@ -143,7 +143,7 @@ void search_on_stand_in(Lab& lab, const Aim& aim, Seconds deadline) {
   }
   std::vector<Candidate> setups;
   for (const Candidate& start : starts) {
-    std::ranges::copy(variations(start, lab, aim, is_searched), std::back_inserter(setups));
+    setups.append_range(variations(start, lab, aim, is_searched));
   }
   Explorer(lab, aim, setups, [](const Trial&) { return std::vector<Miss>(); }).explore(deadline);
 }

@@ -72,7 +72,7 @@ Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim) {
   for (Candidate candidate : plan(lab, judge, aim)) {
     // The user's own file is wanted in every table, however short the time.
     const bool is_owed = lab.subjects().at(candidate.model).file.method == "given" &&
-                         std::ranges::count(survey.tried, candidate.model, &Candidate::model) == 0;
+                         !std::ranges::contains(survey.tried, candidate.model, &Candidate::model);
     if (!is_owed && lab.used() > deadline && !by_merit(survey.tried, judge).empty()) {
       ++survey.skipped;
       continue;

@@ -13,7 +13,8 @@ constexpr std::string_view k_remedy =
 
 bool is_divider(std::string_view line) {
   line = trim(line);
-  return line.size() >= 3 && contains("-=*", line.substr(0, 1)) && line.find_first_not_of(line[0]) == std::string::npos;
+  return line.size() >= 3 && std::string_view("-=*").contains(line[0]) &&
+         line.find_first_not_of(line[0]) == std::string::npos;
 }
 
 void read_divided(std::span<const std::string_view> lines, const LogPlace& file, RecordReader& reader) {
