@@ -221,11 +221,11 @@ Outcome search_with(const std::function<double(double)>& truth, double best_loss
 }
 
 TEST(RecipeSearch, RepairsAMissAndSpendsSlackInOneMoreFile) {
-  for (const double factor : {0.3, 0.7, 1.0, 1.35, 1.5, 4.0}) {
+  for (const double factor : {0.3, 0.7, 1.0, 1.2, 1.5, 4.0}) {
     const Outcome outcome = search_with([&](double loss) { return factor * loss; }, 0.05 / factor);
     EXPECT_LE(outcome.used, 1) << factor;
     EXPECT_LE(outcome.cost_over_best, 1.04) << factor;
-    EXPECT_LE(outcome.checks, factor == 1.35 ? 1U : 2U) << factor;
+    EXPECT_LE(outcome.checks, factor == 1.5 ? 1U : 2U) << factor;
   }
 }
 

@@ -209,10 +209,15 @@ public:
       float strength = 1;
       llama_set_adapters_lora(context.get(), &adapter, 1, &strength);
     }
-    Matrix rows(12, params.embeddings ? k_width : k_vocabulary);
-    Tokens window = random_window(0);
-    for (int64_t row = 0; row < rows.rows(); ++row) {
-      decode_next(context.get(), std::span(window).subspan(row * 6, 6));
+    // One window is too few: a single token's error can decide it.
+    constexpr int rows_per_window = 12;
+    Matrix rows(8 * rows_per_window, params.embeddings ? k_width : k_vocabulary);
+    for (int row = 0; row < rows.rows(); ++row) {
+      if (row % rows_per_window == 0) {
+        llama_memory_clear(llama_get_memory(context.get()), true);
+      }
+      const Tokens window = random_window(100 + row / rows_per_window);
+      decode_next(context.get(), std::span(window).subspan(row % rows_per_window * 6, 6));
       const auto get = params.embeddings ? llama_get_embeddings_ith : llama_get_logits_ith;
       std::copy_n(get(context.get(), -1), rows.columns(), rows.row(row));
     }

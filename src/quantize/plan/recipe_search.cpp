@@ -8,9 +8,9 @@ namespace {
 
 // The share of the budget to aim at after 0, 1, 2... misses. The last is the unquantized model.
 constexpr double k_aims[] = {0.95, 0.95, 0.88, 0.7, 0.35, 0};
-// The estimates are for prose. Of the tightest limit, first files of SmolLM2-135M and Granite used 1.4 and 1.2 times
+// The estimates are for prose. Of the tightest limit, files of SmolLM2-135M and Granite used up to 1.5 and 1.2 times
 // that.
-constexpr double k_first_aim = 0.7;
+constexpr double k_first_aim = 0.63;
 constexpr size_t k_max_checks_once_met = 3;
 constexpr double k_gain_worth_a_check = 0.03;
 constexpr double k_timing_noise = 0.05;
