@@ -65,6 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--phones", type=int, default=600)
     parser.add_argument("--first-seed", type=int, default=20_000)
+    parser.add_argument("--budgets", nargs="+", choices=BUDGETS, default=list(BUDGETS))
     arguments = parser.parse_args()
     if not SHARED_DATA.exists():
         print(f"Skipped: the simulated phones are fitted to data in {SHARED_DATA}")
@@ -72,9 +73,9 @@ def main() -> None:
     run(["cmake", "--build", BUILD / "app", "--target", "simulate-search"])
     recorded = recorded_speeds()
     rows = []
-    for label, budget in BUDGETS.items():
+    for label in arguments.budgets:
         seeds = range(arguments.first_seed, arguments.first_seed + arguments.phones)
-        requests = "".join(json.dumps(phone(seed, recorded, budget)) + "\n" for seed in seeds)
+        requests = "".join(json.dumps(phone(seed, recorded, BUDGETS[label])) + "\n" for seed in seeds)
         replies = run([BUILD / "tests" / "simulate-search"], stdin=requests).out.splitlines()
         results = [json.loads(reply) for reply in replies]
         costs = {

@@ -157,7 +157,7 @@ def test_the_server_is_private(tiny_run, cache):
         assert served.key not in get(served.url, "/").read().decode()
         assert not get(served.url, "/health", Origin="https://example.com").getheader("Access-Control-Allow-Origin")
 
-        sockets = {os.readlink(fd) for fd in Path(f"/proc/{served.server_pid}/fd").iterdir()}
+        sockets = {fd.resolve().name for fd in Path(f"/proc/{served.server_pid}/fd").iterdir()}
         rows = [row.split() for name in ("tcp", "tcp6") for row in Path("/proc/net", name).read_text().splitlines()]
         assert [row[1][:9] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets] == ["0100007F:"]
 

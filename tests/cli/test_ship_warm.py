@@ -20,6 +20,8 @@ from support.tiny_models import tiny_gguf
 SYSTEM = "Name \"animals\" $(touch x) `touch x` 'é' \\n @PREFIX@\nEND\nfor a book. " * 2
 KEY = "a-key-of-the-test"
 SHAPES = {"llama": {}, "lfm2": {}, "gemma3": {"sliding_window": 16}}
+# A sliding window is restored into other cells than it was saved from, so attention may add up in another order.
+ROUNDING = {"llama": 0, "lfm2": 0, "gemma3": 2e-3}
 
 
 @pytest.fixture(scope="module")
@@ -125,9 +127,9 @@ def test_a_restarted_server_reuses_the_prefix_and_answers_as_a_cold_one(family, 
     assert f"restored the {tokens} tokens" in again.said
     # With a sliding window, the server may go back to a checkpoint a few tokens earlier.
     assert tokens >= again.reused >= tokens - (8 if family == "gemma3" else 0) > 50
-    assert again.answer == first.answer
-    assert [each["id"] for each in again.answer] == [each["id"] for each in cold.answer]
-    assert [each["logprob"] for each in again.answer] == pytest.approx([e["logprob"] for e in cold.answer], abs=0.02)
+    for other, error in ((first, ROUNDING[family]), (cold, 0.02)):
+        assert [each["id"] for each in again.answer] == [each["id"] for each in other.answer]
+        assert [e["logprob"] for e in again.answer] == pytest.approx([e["logprob"] for e in other.answer], abs=error)
     [state] = script.states()
     assert state.stat().st_mode & 0o077 == 0 == state.parent.stat().st_mode & 0o077
     assert not (script.folder / "x").exists()
@@ -216,8 +218,9 @@ def c_app(tuned, tmp_path_factory):
 def test_c_restores_the_prefix_and_predicts_the_same(family, c_app, models, tmp_path):
     cold = c_app(models[family], tmp_path / "missing" / "state")
     assert (cold["start"], cold["held"]) == ("unsaved", 100)
-    for start in ("saved", "restored"):
-        assert c_app(models[family], tmp_path / "state") == cold | {"start": start}
+    assert c_app(models[family], tmp_path / "state") == cold | {"start": "saved"}
+    logits = pytest.approx(cold["logits"], abs=ROUNDING[family])
+    assert c_app(models[family], tmp_path / "state") == cold | {"start": "restored", "logits": logits}
     assert (tmp_path / "state").stat().st_mode & 0o077 == 0
 
 

@@ -1,5 +1,5 @@
 /* warm MODEL STATE PREFIX_TOKENS FIRST_TOKEN UBATCH RESUMES: starts warm, then decodes a few more tokens with so many
- * resumes before each. Prints how it started, a hash of the last logits, and how many threads it ends with. */
+ * resumes before each. Prints how it started, the last logits, and how many threads it ends with. */
 #include "armdyno_settings.h"
 
 static int thread_count(void) {
@@ -43,9 +43,11 @@ int main(int argc, char **argv) {
     }
     armdyno_free_old_threads(&threads);
   }
-  const size_t size = sizeof(float) * (size_t)llama_vocab_n_tokens(llama_model_get_vocab(model));
-  printf("{\"start\": \"%s\", \"held\": %d, \"logits\": %llu, \"threads\": %d}\n", starts[start], held,
-         (unsigned long long)armdyno_hash(0, llama_get_logits_ith(context, -1), size), thread_count());
+  printf("{\"start\": \"%s\", \"held\": %d, \"threads\": %d, \"logits\": [", starts[start], held, thread_count());
+  for (int token = 0; token < llama_vocab_n_tokens(llama_model_get_vocab(model)); ++token) {
+    printf("%s%.9g", token > 0 ? ", " : "", llama_get_logits_ith(context, -1)[token]);
+  }
+  puts("]}");
 
   llama_free(context);
   armdyno_free_threads(threads);
