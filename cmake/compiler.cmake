@@ -6,8 +6,9 @@ endif()
 option(ARMDYNO_WERROR "Treat compiler warnings in our code as errors" ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
-# For "#pragma omp simd" and vector square roots. No OpenMP threads are used.
-set(vector_flags -fopenmp-simd -fno-math-errno $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+# For "#pragma omp simd", vector square roots and vector choices. No OpenMP threads are used.
+set(vector_flags -fopenmp-simd -fno-math-errno -fno-trapping-math
+                 $<IF:$<CXX_COMPILER_ID:GNU>,-O3,-Wno-pass-failed>)
 
 function(enable_warnings target)
   target_compile_features(${target} PRIVATE cxx_std_23)

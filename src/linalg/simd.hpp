@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -27,6 +28,14 @@ constexpr float k_rounder = 0x1.8p23F;
   const float rest = (exponent - whole) * 0.69314718F;
   const float series = 1 + rest * (1 + rest * (0.5F + rest * (1.F / 6 + rest * (1.F / 24 + rest * (1.F / 120)))));
   return series * std::bit_cast<float>((static_cast<int32_t>(whole) + 127) << 23);
+}
+
+// Small enough sums stay in registers. GCC's own vector types would not, once wider than the CPU's.
+template <size_t Count>
+[[gnu::always_inline]] inline void add_multiple(std::array<float, Count>& sums, const float* values, float factor) {
+  for (size_t index = 0; index < Count; ++index) {
+    sums[index] += values[index] * factor;
+  }
 }
 
 [[gnu::always_inline]] inline float dot(const float* left, const float* right, int64_t count) {

@@ -14,8 +14,9 @@ namespace {
 
 constexpr size_t k_max_logit_bytes = 64U << 20U;
 
-// Adds in blocks, since one float sum would lose the long tail of small terms.
-template <typename Term> double sum_of(size_t count, const Term& term) {
+// Adds in blocks, since one float sum would lose the long tail of small terms. GCC vectorizes only a `term` that is
+// copied.
+template <typename Term> double sum_of(size_t count, Term term) {
   constexpr size_t block = 256;
   double total = 0;
   for (size_t start = 0; start < count; start += block) {

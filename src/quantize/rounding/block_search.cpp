@@ -4,7 +4,6 @@
 #include "quantize/rounding/method.hpp"
 
 #include <cmath>
-#include <cstring>
 
 namespace armdyno {
 namespace {
@@ -14,9 +13,9 @@ constexpr int k_grids_on_short_side = 24;
 constexpr int k_offsets_per_scale = 8;
 
 // One number for each grid under trial.
-using Lanes = float __attribute__((vector_size(k_grids * sizeof(float))));
+using Lanes = std::array<float, k_grids>;
 
-struct alignas(sizeof(Lanes)) Trials {
+struct alignas(64) Trials {
   Lanes scale;
   Lanes offset;
   Lanes cost;
@@ -40,7 +39,6 @@ struct alignas(sizeof(Lanes)) Trials {
   const auto& uneven = format.uneven_levels;
   const float step = uneven.empty() ? 1 : uneven[1] - uneven[0];
   const auto most = static_cast<float>(format.most_units);
-  float scales[k_grids];
 #pragma omp simd
   for (int grid = 0; grid < k_grids; ++grid) {
     const bool short_side = grid < k_grids_on_short_side;
@@ -48,10 +46,9 @@ struct alignas(sizeof(Lanes)) Trials {
                                    : (grid - k_grids_on_short_side) * (1.F / (k_grids - k_grids_on_short_side));
     const float beyond = step * (k_most_steps_clipped - along * (short_side ? k_short_steps_tried : k_steps_tried));
     const float scale = largest / (short_side ? format.highest_level + beyond : format.lowest_level - beyond);
-    scales[grid] = most == 0 ? nearest_f16(scale) : nearest_multiple(scale, units.scale, -most, most);
+    trials.scale[grid] = most == 0 ? nearest_f16(scale) : nearest_multiple(scale, units.scale, -most, most);
   }
-  std::memcpy(&trials.scale, scales, sizeof scales);
-  trials.offset = Lanes{};
+  trials.offset = {};
 }
 
 // Each grid is about as wide as the weights' range, and about centred on it.
@@ -59,18 +56,35 @@ struct alignas(sizeof(Lanes)) Trials {
                                                    Trials& trials) {
   const auto most = static_cast<float>(format.most_units);
   const auto levels = static_cast<float>(format.highest_level);
-  float scales[k_grids];
-  float offsets[k_grids];
 #pragma omp simd
   for (int grid = 0; grid < k_grids; ++grid) {
     const int stretch = grid / k_offsets_per_scale;
     const float shift = (grid % k_offsets_per_scale - 3.5F) * 0.17F;
-    scales[grid] = nearest_multiple((greatest - least) / (levels - 0.9F + 0.37F * stretch), units.scale, 1, most);
-    offsets[grid] =
-        nearest_multiple(scales[grid] * (levels / 2 + shift) - (greatest + least) / 2, units.offset, 0, most);
+    const float scale = nearest_multiple((greatest - least) / (levels - 0.9F + 0.37F * stretch), units.scale, 1, most);
+    trials.scale[grid] = scale;
+    trials.offset[grid] =
+        nearest_multiple(scale * (levels / 2 + shift) - (greatest + least) / 2, units.offset, 0, most);
   }
-  std::memcpy(&trials.scale, scales, sizeof scales);
-  std::memcpy(&trials.offset, offsets, sizeof offsets);
+}
+
+[[gnu::always_inline]] inline void round_to_levels(const Format& format, const Lanes& wanted, Lanes& level) {
+  const auto lowest = static_cast<float>(format.lowest_level);
+  const auto highest = static_cast<float>(format.highest_level);
+  const auto& uneven = format.uneven_levels;
+  if (uneven.empty()) {
+    for (int grid = 0; grid < k_grids; ++grid) {
+      level[grid] = nearest_integer(std::min(highest, std::max(lowest, wanted[grid])));
+    }
+    return;
+  }
+  level.fill(lowest);
+  for (size_t code = 1; code < uneven.size(); ++code) {
+    const float upper = uneven[code];
+    const float threshold = (uneven[code - 1] + upper) / 2;
+    for (int grid = 0; grid < k_grids; ++grid) {
+      level[grid] = wanted[grid] > threshold ? upper : level[grid];
+    }
+  }
 }
 
 ARMDYNO_VECTORIZED void try_grids(const Format& format, const float* targets, const BlockMetric& metric,
@@ -87,34 +101,31 @@ ARMDYNO_VECTORIZED void try_grids(const Format& format, const float* targets, co
     propose_symmetric(format, greatest > -least ? greatest : least, units, trials);
   }
 
-  const Lanes zero{};
-  const Lanes lowest = zero + static_cast<float>(format.lowest_level);
-  const Lanes highest = zero + static_cast<float>(format.highest_level);
-  const Lanes inverse = trials.scale == 0 ? zero : 1 / trials.scale;
-  Lanes cost{};
+  Lanes inverse;
+  for (int grid = 0; grid < k_grids; ++grid) {
+    inverse[grid] = trials.scale[grid] == 0 ? 0 : 1 / trials.scale[grid];
+  }
+  trials.cost = {};
   for (int index = format.width - 1; index >= 0; --index) {
     Lanes carried{};
     for (int done = format.width - 1; done > index; --done) {
-      carried += trials.error[done] * metric.feedback[index][done];
+      add_multiple(carried, trials.error[done].data(), metric.feedback[index][done]);
     }
-    const Lanes shifted = trials.offset + targets[index];
-    const Lanes wanted = (shifted + carried) * inverse;
-    Lanes level = lowest;
-    if (const auto& uneven = format.uneven_levels; uneven.empty()) {
-      level = wanted > lowest ? wanted : lowest;
-      level = level < highest ? level : highest;
-      level = (level + k_rounder) - k_rounder;
-    } else {
-      for (size_t code = 1; code < uneven.size(); ++code) {
-        level = wanted > (uneven[code - 1] + uneven[code]) / 2 ? zero + uneven[code] : level;
-      }
+    const float target = targets[index];
+    const float price = metric.price[index];
+    Lanes wanted;
+    for (int grid = 0; grid < k_grids; ++grid) {
+      wanted[grid] = (trials.offset[grid] + target + carried[grid]) * inverse[grid];
     }
-    trials.level[index] = level;
-    trials.error[index] = shifted - level * trials.scale;
-    const Lanes left = trials.error[index] + carried;
-    cost += left * left * metric.price[index];
+    Lanes& level = trials.level[index];
+    round_to_levels(format, wanted, level);
+    for (int grid = 0; grid < k_grids; ++grid) {
+      const float error = trials.offset[grid] + target - level[grid] * trials.scale[grid];
+      const float left = error + carried[grid];
+      trials.error[index][grid] = error;
+      trials.cost[grid] += left * left * price;
+    }
   }
-  trials.cost = cost;
 }
 
 } // namespace
@@ -136,19 +147,18 @@ GridUnits choose_units(const Format& format, std::span<const float> weights) {
 RoundedBlock round_block(const Format& format, const float* targets, const BlockMetric& metric, GridUnits units) {
   Trials trials;
   try_grids(format, targets, metric, units, trials);
-  const auto lane = [](const Lanes& lanes) { return reinterpret_cast<const float*>(&lanes); };
   int best = 0;
-  float cost = lane(trials.cost)[0];
+  float cost = trials.cost[0];
   for (int grid = 1; grid < k_grids; ++grid) {
-    best = lane(trials.cost)[grid] < cost ? grid : best;
-    cost = std::min(cost, lane(trials.cost)[grid]);
+    best = trials.cost[grid] < cost ? grid : best;
+    cost = std::min(cost, trials.cost[grid]);
   }
 
   RoundedBlock block;
-  block.grid = {lane(trials.scale)[best], lane(trials.offset)[best]};
+  block.grid = {trials.scale[best], trials.offset[best]};
   block.cost = cost;
   for (int index = 0; index < format.width; ++index) {
-    const float level = lane(trials.level[index])[best];
+    const float level = trials.level[index][best];
     int code = format.uneven_levels.empty() ? static_cast<int>(level) - format.lowest_level : 0;
     for (const float uneven : format.uneven_levels) {
       code += uneven < level ? 1 : 0;

@@ -69,24 +69,17 @@ RowFeedback row_feedback(Slice<const float> weights, Slice<const float> moments)
 
 // targets += the sum of factors[n] * row n of `misses`, whose rows are k_block long.
 ARMDYNO_VECTORIZED void carry_down(const float* factors, const float* misses, int64_t count, float* targets) {
-  using Row = float __attribute__((vector_size(k_block * sizeof(float))));
-  Row sums[4] = {};
-  Row row;
-  std::memcpy(&sums[0], targets, sizeof row);
-  int64_t index = 0;
-  for (; index + 4 <= count; index += 4) {
-#pragma GCC unroll 4
-    for (int part = 0; part < 4; ++part) {
-      std::memcpy(&row, misses + (index + part) * k_block, sizeof row);
-      sums[part] += row * factors[index + part];
+  std::array<float, k_block> even;
+  std::array<float, k_block> odd{};
+  std::copy_n(targets, k_block, even.begin());
+  for (int64_t index = 0; index < count; index += 2) {
+    add_multiple(even, misses + index * k_block, factors[index]);
+    if (index + 1 < count) {
+      add_multiple(odd, misses + (index + 1) * k_block, factors[index + 1]);
     }
   }
-  for (; index < count; ++index) {
-    std::memcpy(&row, misses + index * k_block, sizeof row);
-    sums[0] += row * factors[index];
-  }
-  row = sums[0] + sums[1] + sums[2] + sums[3];
-  std::memcpy(targets, &row, sizeof row);
+  add_multiple(even, odd.data(), 1);
+  std::ranges::copy(even, targets);
 }
 
 // Rounds rows that G ties together. Codes, grids and units are kept in the file's order.
