@@ -68,14 +68,18 @@ def compare_other_text(size: str, options: argparse.Namespace, ours: Path, origi
     print_table(f"{model_name(size)}: KL on other text", header, rows)
 
 
-def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
-    original, ours = folder / "original.gguf", folder / "armdyno.gguf"
-    armdyno("convert", MODELS[size], "-o", original)
-    made = armdyno("quantize", MODELS[size], "-o", ours, "--max-kl", options.max_kl, "--device", "local", "--json").json
+def make_our_file(size: str, max_kl: float, ours: Path) -> Path:
+    made = armdyno("quantize", MODELS[size], "-o", ours, "--max-kl", max_kl, "--device", "local", "--json").json
     own = made["quality"]["kl_by_text"]
     title = f"{model_name(size)}: KL on our held-out text, after {made['files_tried']} files"
     print_table(title, list(own), [[f"{kl:.4f}" for kl in own.values()]])
+    return ours
 
+
+def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
+    original = folder / "original.gguf"
+    armdyno("convert", MODELS[size], "-o", original)
+    ours = options.file or make_our_file(size, options.max_kl, folder / "armdyno.gguf")
     imatrix = make_imatrix(original, folder, options.imatrix_chunks)
     stock = {kind: llama_quantize(original, folder, kind, imatrix) for kind in [*options.types, "Q8_0"]}
     judge = Judge(original, folder, options.chunks)
@@ -89,6 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--types", nargs="+", default=STOCK_TYPES, help="the stock files to race")
     parser.add_argument("--expert-types", nargs="*", default=["IQ4_NL", "Q4_K_S"], help="to race with overrides too")
+    parser.add_argument("--file", type=Path, help="a file of ours, such as a run's (default: make one)")
     parser.add_argument("--max-kl", type=float, default=0.05)
     parser.add_argument("--other-chunks", type=int, default=6, help="for code, and for other languages")
     parser.add_argument("--rounds", type=int, default=5)

@@ -2,6 +2,7 @@
 
 #include "linalg/products.hpp"
 #include "model/gguf/info.hpp"
+#include "util/parallel.hpp"
 #include "util/progress.hpp"
 #include "util/text.hpp"
 #include "util/units.hpp"
@@ -15,12 +16,13 @@
 namespace armdyno {
 namespace {
 
-// Each part's length, as the tokens that could go through the model's matrices meanwhile at this machine's full speed.
-// Rough guesses: whole runs on SmolLM2-135M and Granite 350M took 1.1 to 1.6 times as long.
+// Each part's length, as the tokens that could go through the model's matrices meanwhile. Fitted to SmolLM2-135M.
 constexpr double k_answering_tokens = 40e3;
 constexpr double k_stock_tokens = 20e3;
 constexpr double k_quantizing_tokens = 600e3;
 constexpr double k_scoring_tokens = 100e3;
+// A core with AVX-512's BF16 products. One that is four times slower at them takes only about twice as long in all.
+constexpr double k_fast_multiplies_per_second = 1.1e11;
 
 // On ever larger matrices, so that a slow machine is not kept waiting.
 double multiplies_per_second() {
@@ -42,7 +44,7 @@ Seconds token_time(const SourceModel& model) {
   for (const GgufTensor& tensor : read_gguf_info(model.gguf).multiplied_tensors()) {
     weights += static_cast<double>(tensor.rows * tensor.columns);
   }
-  return Seconds(weights / multiplies_per_second());
+  return Seconds(weights / std::sqrt(multiplies_per_second() * k_fast_multiplies_per_second * host_threads()));
 }
 
 std::string roughly(Seconds time) {
