@@ -1,6 +1,6 @@
 find_package(CURL 7.87 REQUIRED)
 find_library(sentencepiece sentencepiece REQUIRED)
-add_module(model armdyno_cache llama CURL::libcurl ${sentencepiece})
+add_module(model armdyno_cache armdyno_protocol CURL::libcurl ${sentencepiece})
 embed_file(model k_run_converter convert/run_converter.py)
 embed_source_key(model k_conversion_sources convert gguf source/json_section.cpp source/model_folder.cpp)
 embed_source_key(model k_prediction_sources source/predictions.cpp source/predictions.hpp)

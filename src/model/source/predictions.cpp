@@ -1,6 +1,7 @@
 #include "model/source/predictions.hpp"
 
 #include "model/llama_model.hpp"
+#include "protocol/log_probs.hpp"
 #include "util/error.hpp"
 
 #include <algorithm>
@@ -50,13 +51,13 @@ Predictions try_predictions(const std::filesystem::path& gguf) {
   const int count = std::min(
       llama_tokenize(vocabulary, k_sentence.data(), k_sentence.size(), tokens.data(), k_max_tokens, true, false),
       llama_model_n_ctx_train(model.get()));
-  const llama_batch_ext_ptr batch(llama_batch_ext_init(context.get()));
+  TokenBatch batch;
   for (llama_pos position = 0; position < count; ++position) {
-    const int entry = llama_batch_ext_add_token(batch.get(), 0, tokens[position]);
-    llama_batch_ext_set_pos(batch.get(), entry, &position);
-    llama_batch_ext_set_output_logits(batch.get(), entry, true);
+    batch.add(tokens[position], position, 0, Output::logits);
   }
-  if (llama_process(context.get(), LLAMA_PROCESS_TYPE_DECODE, batch.get()) != 0) {
+  try {
+    batch.decode(context.get());
+  } catch (const std::runtime_error&) {
     throw InputError(fmt::format("llama.cpp cannot run {}: {}", gguf.string(), take_llama_errors()),
                      "Choose a model that llama.cpp supports.");
   }

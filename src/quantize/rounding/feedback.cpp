@@ -6,7 +6,6 @@
 #include "quantize/rounding/method.hpp"
 #include "util/parallel.hpp"
 
-#include <cstring>
 #include <numeric>
 #include <tuple>
 
