@@ -27,7 +27,8 @@ engine: setup
 	done
 
 run: all
-	build/bin/armdyno tune HuggingFaceTB/SmolLM2-135M-Instruct --prompts examples/proofread.jsonl --budget 1m --device local
+	build/bin/armdyno tune HuggingFaceTB/SmolLM2-135M-Instruct --prompts examples/proofread.jsonl \
+	  --device local --budget 1m --calibration-tokens 4096
 
 test: setup-tests all
 	cmake --build build/app --target unit-tests

@@ -1,3 +1,15 @@
+# Compiles the target's sources in each folder as one unit, since most of a file's time goes to the headers that they
+# share. So a name that is private to a file must still be its folder's only one.
+function(compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # add_module(NAME LIBRARY...): the static library armdyno_NAME, from every source in the calling folder.
 function(add_module name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -5,6 +17,7 @@ function(add_module name)
   target_include_directories(armdyno_${name} PUBLIC "${PROJECT_SOURCE_DIR}/src")
   target_link_libraries(armdyno_${name} PUBLIC ${ARGN})
   enable_warnings(armdyno_${name})
+  compile_by_folder(armdyno_${name})
 endfunction()
 
 # embed_file(MODULE SYMBOL FILE): compiles FILE into the module, to be declared there as

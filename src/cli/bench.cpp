@@ -19,7 +19,7 @@
 namespace armdyno::cli {
 namespace {
 
-struct Arguments {
+struct BenchArguments {
   std::vector<std::string> files, builds;
   std::optional<std::string> device, check, prompts;
   std::optional<int> threads;
@@ -56,7 +56,7 @@ struct Work {
 };
 
 // With --prompts, the first file's answers set the work for all.
-Work plan_work(const Arguments& arguments, const fs::path& first_file) {
+Work plan_work(const BenchArguments& arguments, const fs::path& first_file) {
   const auto context_for = [](int tokens) { return std::max(Settings().ctx, tokens + 64); };
   if (!arguments.prompts) {
     return {arguments.workload, context_for(arguments.workload.prompt_tokens + arguments.workload.generate_tokens)};
@@ -66,12 +66,12 @@ Work plan_work(const Arguments& arguments, const fs::path& first_file) {
   note(describe(summary));
   const int ctx =
       context_for(summary.longest_prompt_tokens + std::max(summary.answer_tokens.value_or(0), k_longest_answer));
-  const Script script = write_script(first_file, requests, ctx);
-  return {complete_workload(outline_workload(summary, ctx), script), ctx, script};
+  const Script script = write_script(first_file, requests, outline_workload(summary, ctx), ctx);
+  return {complete_workload(script), ctx, script};
 }
 
-std::vector<Candidate> plan(const Arguments& arguments, const std::vector<std::string>& names, const DeviceFacts& facts,
-                            int ctx) {
+std::vector<Candidate> plan(const BenchArguments& arguments, const std::vector<std::string>& names,
+                            const DeviceFacts& facts, int ctx) {
   Settings settings = default_settings(facts, ctx);
   if (arguments.threads) {
     settings = {.threads = *arguments.threads, .batch_threads = *arguments.threads, .ctx = settings.ctx};
@@ -91,7 +91,7 @@ std::vector<Candidate> plan(const Arguments& arguments, const std::vector<std::s
 }
 
 Results measure(const Device& device, const Subjects& subjects, const std::vector<Candidate>& candidates,
-                const Arguments& arguments, const Work& work, Seconds budget) {
+                const BenchArguments& arguments, const Work& work, Seconds budget) {
   const DeviceLease lease(device);
   Results results;
   {
@@ -163,7 +163,7 @@ void print_results(const DeviceFacts& facts, const Workload& workload, const Res
   }
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_bench(const BenchArguments& arguments) {
   if (arguments.check) {
     return check_run(*arguments.check, arguments.device, parse_share(arguments.tolerance, "--tolerance"));
   }
@@ -188,7 +188,7 @@ ExitCode run(const Arguments& arguments) {
 } // namespace
 
 void define_bench(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchArguments>();
   const Option files = command.option("GGUF", arguments->files, "The files to time and compare");
   command.option("--device", arguments->device, "A serial, or 'local'").value_name("SERIAL");
   command.option("--build", arguments->builds, "Only this build; may be repeated (default: every usable one)")
@@ -211,7 +211,7 @@ void define_bench(Command& command) {
       .excludes(files)
       .excludes(prompts);
   command.option("--tolerance", arguments->tolerance, "The slowdown that --check accepts").value_name("SHARE");
-  command.action([arguments] { return run(*arguments); });
+  command.action([arguments] { return run_bench(*arguments); });
 }
 
 } // namespace armdyno::cli

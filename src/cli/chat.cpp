@@ -13,7 +13,7 @@
 namespace armdyno::cli {
 namespace {
 
-struct ChatOptions {
+struct ChatArguments {
   std::optional<std::string> run;
   std::optional<std::string> device;
   std::optional<int> port;
@@ -61,7 +61,7 @@ void announce(const ChatServer& server) {
   }
 }
 
-void detach(ChatTarget target, const ChatOptions& options) {
+void detach(ChatTarget target, const ChatArguments& options) {
   warn_of(unplugging_hazard(target.device));
   const ChatServer server(std::move(target), Lifetime::detached, options.port);
   announce(server);
@@ -84,7 +84,7 @@ void stop(const Device& device) {
   }
 }
 
-void answer_piped_prompt(const ChatTarget& target, const ChatOptions& options) {
+void answer_piped_prompt(const ChatTarget& target, const ChatArguments& options) {
   // The model loads while a slow writer is still at work, but not for a prompt that is there and unusable.
   std::optional<ChatServer> server;
   const auto keep_serving = [&] {
@@ -115,7 +115,7 @@ void answer_piped_prompt(const ChatTarget& target, const ChatOptions& options) {
   print_json(document);
 }
 
-ExitCode serve(ChatTarget target, const ChatOptions& options) {
+ExitCode serve(ChatTarget target, const ChatArguments& options) {
   ChatServer server(std::move(target), Lifetime::attached, options.port);
   announce(server);
   try {
@@ -134,7 +134,7 @@ ExitCode serve(ChatTarget target, const ChatOptions& options) {
   }
 }
 
-ExitCode run_chat(const ChatOptions& options) {
+ExitCode run_chat(const ChatArguments& options) {
   if (options.stop && (options.device || !options.run)) {
     stop(select_device(options.device));
     return ExitCode::done;
@@ -158,7 +158,7 @@ ExitCode run_chat(const ChatOptions& options) {
 } // namespace
 
 void define_chat(Command& command) {
-  const auto options = std::make_shared<ChatOptions>();
+  const auto options = std::make_shared<ChatArguments>();
   command.option("RUN", options->run, "The folder that `armdyno tune` wrote; --stop needs none");
   command.option("--device", options->device, "A serial or `local` (default: the device that the run measured)")
       .value_name("SERIAL");

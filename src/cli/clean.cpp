@@ -12,7 +12,7 @@
 namespace armdyno::cli {
 namespace {
 
-struct Options {
+struct CleanArguments {
   std::optional<std::string> device;
   bool dry_run = false;
 };
@@ -56,7 +56,7 @@ Place attempt(Place place, const std::function<void(Place&)>& clean) {
   return place;
 }
 
-std::vector<Place> clean_places(const Options& options) {
+std::vector<Place> clean_places(const CleanArguments& options) {
   const Removal removal = options.dry_run ? Removal::only_count : Removal::remove;
   std::vector<Place> places;
   const auto phone = options.device ? options.device : environment("ANDROID_SERIAL");
@@ -78,7 +78,7 @@ std::vector<Place> clean_places(const Options& options) {
   return places;
 }
 
-std::string place_text(const Place& place, const Options& options) {
+std::string place_text(const Place& place, const CleanArguments& options) {
   if (place.problem) {
     return fmt::format("{}: not cleaned, as {}.\n{}\n", place.name, place.problem->what(), place.problem->remedy());
   }
@@ -93,7 +93,7 @@ std::string place_text(const Place& place, const Options& options) {
   return text;
 }
 
-ExitCode clean(const Options& options) {
+ExitCode clean(const CleanArguments& options) {
   const auto places = clean_places(options);
   std::string text = places.empty() ? "No phone is attached.\n" : "";
   auto listed = Json::array();
@@ -115,7 +115,7 @@ ExitCode clean(const Options& options) {
 } // namespace
 
 void define_clean(Command& command) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<CleanArguments>();
   command.option("--device", options->device, "Only this phone, 'all' phones, or 'local' for this machine's cache")
       .value_name("SERIAL");
   command.flag("--dry-run", options->dry_run, "Show what is stored, and remove nothing");

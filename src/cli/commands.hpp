@@ -15,4 +15,7 @@ void define_quantize(Command& command);
 void define_devices(Command& command);
 void define_clean(Command& command);
 
+// The option that quantize and tune share.
+void define_calibration_tokens(Command& command, int& tokens);
+
 } // namespace armdyno::cli

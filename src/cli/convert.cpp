@@ -7,13 +7,13 @@
 namespace armdyno::cli {
 namespace {
 
-struct ConvertOptions {
+struct ConvertArguments {
   std::string model;
   std::string output;
   std::string type;
 };
 
-ExitCode convert(const ConvertOptions& options) {
+ExitCode convert(const ConvertArguments& options) {
   if (options.output.empty() || options.output.ends_with('/')) {
     throw InputError(fmt::format("-o '{}' is not the name of a file", options.output), "Give one such as model.gguf.");
   }
@@ -45,7 +45,7 @@ ExitCode convert(const ConvertOptions& options) {
 } // namespace
 
 void define_convert(Command& command) {
-  const auto options = std::make_shared<ConvertOptions>();
+  const auto options = std::make_shared<ConvertArguments>();
   command.option("MODEL", options->model, "A hub id (org/name[@revision]), a hub URL, a Hugging Face folder or a GGUF")
       .required();
   command.option("-o,--output", options->output, "The GGUF to write").required().value_name("FILE");

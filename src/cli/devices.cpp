@@ -11,7 +11,7 @@
 namespace armdyno::cli {
 namespace {
 
-struct Options {
+struct DevicesArguments {
   std::optional<std::string> device, record, replay;
 };
 
@@ -89,7 +89,7 @@ Listing list_everything() {
   return listing;
 }
 
-ExitCode show_devices(const Options& options) {
+ExitCode show_devices(const DevicesArguments& options) {
   Listing listing;
   if (options.replay) {
     listing.add(replay_survey(*options.replay));
@@ -112,7 +112,7 @@ ExitCode show_devices(const Options& options) {
 } // namespace
 
 void define_devices(Command& command) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<DevicesArguments>();
   const auto device = command.option("--device", options->device, "Only this phone, or 'local'").value_name("SERIAL");
   const auto record =
       command.option("--record", options->record, "Save what was read from the device, without serial numbers")

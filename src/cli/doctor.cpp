@@ -10,7 +10,7 @@
 namespace armdyno::cli {
 namespace {
 
-struct Options {
+struct DoctorArguments {
   doctor::Inquiry inquiry;
   std::optional<std::string> fail_on;
 };
@@ -29,7 +29,7 @@ bool fails(const doctor::Diagnosis& diagnosis, const std::string& level) {
   return unread != diagnosis.checks.end() || diagnosis.reaches(doctor::Severity::warning);
 }
 
-ExitCode run_doctor(const Options& options) {
+ExitCode run_doctor(const DoctorArguments& options) {
   const auto diagnosis = doctor::diagnose(options.inquiry);
   if (json_wanted()) {
     print_json(diagnosis);
@@ -42,7 +42,7 @@ ExitCode run_doctor(const Options& options) {
 } // namespace
 
 void define_doctor(Command& command) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<DoctorArguments>();
   auto& inquiry = options->inquiry;
   command.option("TARGET", inquiry.targets,
                  "An APK, AAB, AAR, .so, executable, GGUF, package name, or a folder with any");

@@ -16,7 +16,7 @@
 namespace armdyno::cli {
 namespace {
 
-struct Arguments {
+struct QuantizeArguments {
   std::string model;
   std::string output;
   std::optional<std::string> type;
@@ -24,9 +24,10 @@ struct Arguments {
   std::optional<std::string> prompts;
   std::optional<std::string> device;
   int seed = 1;
+  int calibration_tokens = k_most_calibration_tokens;
 };
 
-void check_arguments(const Arguments& arguments) {
+void check_arguments(const QuantizeArguments& arguments) {
   if (arguments.type) {
     stock_file_type(*arguments.type);
   } else if (!arguments.max_kl) {
@@ -49,7 +50,7 @@ void check_output(const fs::path& output, const std::optional<std::string>& prom
   const AtomicFile never_committed(output);
 }
 
-void print_result(const Arguments& arguments, const BudgetedFile& result, const std::optional<Device>& device) {
+void print_result(const QuantizeArguments& arguments, const BudgetedFile& result, const std::optional<Device>& device) {
   const GgufInfo info = read_gguf_info(arguments.output);
   if (json_wanted()) {
     Json document{{"path", arguments.output},
@@ -82,7 +83,7 @@ void print_result(const Arguments& arguments, const BudgetedFile& result, const 
   }
 }
 
-ExitCode quantize(const Arguments& arguments) {
+ExitCode quantize(const QuantizeArguments& arguments) {
   check_arguments(arguments);
   const auto prompts = arguments.prompts ? read_prompts(*arguments.prompts) : std::vector<Request>();
   check_output(arguments.output, arguments.prompts);
@@ -94,14 +95,14 @@ ExitCode quantize(const Arguments& arguments) {
     note(describe(summarize_requests(model.gguf, prompts)));
   }
 
-  const auto seed = static_cast<uint32_t>(arguments.seed);
+  const CalibrationOptions options{static_cast<uint32_t>(arguments.seed), split_prompts(prompts).calibration,
+                                   arguments.calibration_tokens};
   BudgetedFile result;
   if (device) {
     held_out_reference(model, prompts); // refuses a request that is too long before any kernel is timed
     const auto times = measure_kernels({*device}, candidate_kernels(model), Workload().prompt_tokens);
-    result = quantize_within_budget(model, *arguments.max_kl, times, {}, prompts, seed);
+    result = quantize_within_budget(model, *arguments.max_kl, times, {}, prompts, options);
   } else {
-    const CalibrationOptions options{seed, split_prompts(prompts).calibration};
     result.recipe = calibrated_recipe(model, *arguments.type, options);
     result.file = quantize_calibrated(model, result.recipe, options);
   }
@@ -113,8 +114,14 @@ ExitCode quantize(const Arguments& arguments) {
 
 } // namespace
 
+void define_calibration_tokens(Command& command, int& tokens) {
+  command.option("--calibration-tokens", tokens, "Fewer make our file sooner, and it loses more")
+      .between(k_least_calibration_tokens, k_most_calibration_tokens)
+      .value_name("N");
+}
+
 void define_quantize(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<QuantizeArguments>();
   command.option("MODEL", arguments->model, "A hub id or URL, a Hugging Face folder, or an unquantized GGUF")
       .required();
   command.option("-o,--output", arguments->output, "The GGUF to write").required().value_name("FILE");
@@ -128,6 +135,7 @@ void define_quantize(Command& command) {
       .excludes(type);
   command.option("--prompts", arguments->prompts, "Your app's requests: JSONL, CSV or one a line").value_name("FILE");
   command.option("--seed", arguments->seed, "Of the calibration text").between(0, INT_MAX).value_name("N");
+  define_calibration_tokens(command, arguments->calibration_tokens);
   command.action([arguments] { return quantize(*arguments); });
 }
 

@@ -11,7 +11,7 @@
 namespace armdyno::cli {
 namespace {
 
-struct Options {
+struct ReportArguments {
   std::vector<std::string> runs;
   std::optional<std::string> out;
 };
@@ -46,7 +46,7 @@ Json document(const std::vector<SavedRun>& runs, const fs::path& folder) {
       {"html", (folder / k_page_name).string()}, {"markdown", (folder / k_markdown_name).string()}, {"runs", listed}};
 }
 
-ExitCode run_report(const Options& options) {
+ExitCode run_report(const ReportArguments& options) {
   if (options.out == "") {
     throw InputError("--out is empty", "Name a folder, or leave --out out.");
   }
@@ -68,7 +68,7 @@ ExitCode run_report(const Options& options) {
 } // namespace
 
 void define_report(Command& command) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ReportArguments>();
   command.option("RUN", options->runs, "Folders that `armdyno tune` wrote").required();
   command.option("--out", options->out, "Where to write (default: the run's folder; for several, armdyno-report)")
       .value_name("DIR");

@@ -13,11 +13,12 @@
 namespace armdyno::cli {
 namespace {
 
-struct Arguments {
+struct TuneArguments {
   std::vector<std::string> models;
   std::vector<std::string> devices, against;
   std::optional<std::string> out, max_ram, prompts;
   std::optional<int> ctx;
+  int calibration_tokens = k_most_calibration_tokens;
   std::string budget = "15m", goal = name_of(Aim().goal), runtime = name_of(Aim().runtime);
   Aim aim;
 };
@@ -30,8 +31,8 @@ std::vector<SourceModel> prepare_models(const std::vector<std::string>& specs, s
   return models;
 }
 
-TuneOptions parse_options(const Arguments& arguments) {
-  TuneOptions options{arguments.aim, arguments.ctx};
+TuneOptions parse_options(const TuneArguments& arguments) {
+  TuneOptions options{arguments.aim, arguments.ctx, arguments.calibration_tokens};
   check_max_kl(options.aim.limits.max_kl);
   options.aim.goal = from_name<Goal>(arguments.goal);
   options.aim.runtime = from_name<Runtime>(arguments.runtime);
@@ -57,7 +58,7 @@ std::string folder_name(std::string name, std::set<std::string>& taken) {
   return unique;
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_tune(const TuneArguments& arguments) {
   TuneOptions options = parse_options(arguments);
   const auto devices = with_builds_for(options.aim.runtime, select_devices(arguments.devices));
   // A mistyped last model should not show only after the first has been tuned.
@@ -97,7 +98,7 @@ ExitCode run(const Arguments& arguments) {
 } // namespace
 
 void define_tune(Command& command) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<TuneArguments>();
   Aim& aim = arguments->aim;
   command.option("MODEL", arguments->models, "Hub ids (org/name[@revision]), hub URLs, model folders or GGUFs")
       .required();
@@ -117,7 +118,8 @@ void define_tune(Command& command) {
   command.option("--budget", arguments->budget, "Time on each device, for each model").value_name("TIME");
   command.option("--runtime", arguments->runtime, "Search only settings that this runtime takes")
       .one_of(all_names<Runtime>());
-  command.action([arguments] { return run(*arguments); });
+  define_calibration_tokens(command, arguments->calibration_tokens);
+  command.action([arguments] { return run_tune(*arguments); });
 }
 
 } // namespace armdyno::cli

@@ -49,13 +49,14 @@ Workload outline_workload(const RequestSummary& summary, int ctx) {
           .shared_prefix = summary.shared_body};
 }
 
-Workload complete_workload(Workload outline, const Script& script) {
+Workload complete_workload(const Script& script) {
+  Workload outline = script.outline;
   std::vector<double> answers;
   std::vector<double> new_parts;
   for (const ScriptLine& line : script.lines) {
     answers.push_back(line.answer_tokens);
-    if (&line != &script.lines.front()) {
-      new_parts.push_back(line.new_tokens);
+    if (line.new_tokens) {
+      new_parts.push_back(*line.new_tokens);
     }
   }
   const auto new_tokens = static_cast<int>(quantile(new_parts, 0.5).value_or(outline.prompt_tokens));

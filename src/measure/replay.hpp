@@ -11,7 +11,7 @@ namespace armdyno {
 // What is known before the requests are answered. Throws InputError if the longest does not fit in the context.
 Workload outline_workload(const RequestSummary& summary, int ctx);
 // With the median answer and the median reuse filled in.
-Workload complete_workload(Workload outline, const Script& script);
+Workload complete_workload(const Script& script);
 
 // From the server's `timings` for one request and the time that its client waited. A shorter or longer answer is
 // scaled to the original's length, so that candidates are compared on equal work.

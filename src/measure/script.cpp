@@ -11,6 +11,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <set>
 
 namespace armdyno {
@@ -22,12 +24,19 @@ namespace {
 // Enough to pair two settings on, and few enough to replay for each.
 constexpr size_t k_tuning_requests = 8;
 
+// Of all a server's slots together, to bound the memory.
+constexpr int k_most_context = 8192;
+constexpr size_t k_least_requests_in_slot = 3;
+// A token that is generated alone takes about as long as this many of a prompt.
+constexpr double k_cost_of_a_lone_token = 4;
+
 struct Question {
   Request request;
   int most_tokens;
 };
 
-Json ask(DeviceServer& server, const Question& question) {
+Json ask(DeviceServer& server, size_t slot, Question question) {
+  question.request.body = request_body(question.request, {{"id_slot", slot}});
   try {
     const Json reply =
         server.post("/v1/chat/completions", replay_body(question.request, question.most_tokens, Sampling::greedy));
@@ -45,22 +54,40 @@ Json ask(DeviceServer& server, const Question& question) {
   }
 }
 
+// Each slot takes a run of neighbours in order, so that all but its first reuse what they would in the app.
 Json answers_of(const fs::path& gguf, const std::string& name, const std::vector<Question>& questions,
-                Settings settings) {
-  Json inputs{file_sha256(gguf), settings};
+                const Script& script, KvType kv_type) {
+  const size_t slots = slots_for(questions.size(), script.outline, script.ctx);
+  Settings settings{.kv_type = kv_type, .ctx = script.ctx * static_cast<int>(slots)};
+  Json inputs{file_sha256(gguf), settings, slots};
   for (const auto& [request, most_tokens] : questions) {
     inputs.push_back({request.body, most_tokens});
   }
-  return cached_json(CacheKey("answers", assets::k_answer_sources, inputs), [&] {
+  return cached_json(CacheKey("answers", assets::k_answer_sources, inputs), [&]() -> Json {
     const Device here = local_device();
     settings.threads = settings.batch_threads = unshared_threads();
-    DeviceServer server(here, widest_build(here.facts), {here.transport->stage(gguf), llama_args(settings)});
+    auto arguments = llama_args(settings);
+    std::ranges::find(arguments, "-np")[1] = std::to_string(slots);
+    DeviceServer server(here, widest_build(here.facts), {here.transport->stage(gguf), arguments});
     Progress progress("Answering your requests with " + name, static_cast<double>(questions.size()));
-    Json answers = Json::array();
-    for (const Question& question : questions) {
-      answers.push_back(ask(server, question));
-      progress.advance();
-    }
+    std::vector<Json> answers(questions.size());
+    std::atomic<bool> failed = false;
+    const auto serve = [&](size_t slot) {
+      const size_t first = slot * questions.size() / slots;
+      try {
+        for (size_t index = first; index < (slot + 1) * questions.size() / slots && !failed; ++index) {
+          answers[index] = ask(server, slot, questions[index]);
+          if (index == first) {
+            answers[index]["new_tokens"] = nullptr;
+          }
+          progress.advance();
+        }
+      } catch (...) {
+        failed = true;
+        throw;
+      }
+    };
+    parallel_for(slots, serve, static_cast<int>(slots));
     return answers;
   });
 }
@@ -79,7 +106,15 @@ std::span<const ScriptLine> judging_lines(const Script& script) {
 
 } // namespace
 
-Script write_script(const fs::path& original, const std::vector<Request>& log, int ctx) {
+// More slots divide the time of generating, and multiply that of the shared prefix, which each computes for itself.
+size_t slots_for(size_t requests, const Workload& outline, int ctx) {
+  const double generating = k_cost_of_a_lone_token * static_cast<double>(requests) * outline.generate_tokens;
+  const auto best = static_cast<size_t>(std::sqrt(generating / (outline.shared_prefix_tokens + 1)));
+  return std::max<size_t>(
+      1, std::min<size_t>({best, requests / k_least_requests_in_slot, k_most_context / static_cast<size_t>(ctx)}));
+}
+
+Script write_script(const fs::path& original, const std::vector<Request>& log, const Workload& outline, int ctx) {
   std::vector<Question> questions;
   std::set<std::string> seen;
   const auto add = [&](const std::vector<Request>& requests, size_t most) {
@@ -91,15 +126,17 @@ Script write_script(const fs::path& original, const std::vector<Request>& log, i
   };
   const SplitPrompts split = split_prompts(log);
   add(split.calibration, k_tuning_requests);
-  Script script{
-      .first_judging = static_cast<int>(questions.size()), .ctx = ctx, .original_sha256 = file_sha256(original)};
+  Script script{.first_judging = static_cast<int>(questions.size()),
+                .ctx = ctx,
+                .outline = outline,
+                .original_sha256 = file_sha256(original)};
   add(split.scored, SIZE_MAX);
 
-  const Json answers = answers_of(original, "the original", questions, {.ctx = ctx});
+  const Json answers = answers_of(original, "the original", questions, script, KvType::f16);
   for (size_t index = 0; index < questions.size(); ++index) {
     const Json& answer = answers.at(index);
-    script.lines.push_back(
-        {questions[index].request, answer.at("reply"), answer.at("answer_tokens"), answer.at("new_tokens")});
+    script.lines.push_back({questions[index].request, answer.at("reply"), answer.at("answer_tokens"),
+                            answer.at("new_tokens").get<std::optional<int>>()});
   }
   return script;
 }
@@ -164,7 +201,7 @@ AnswerCheck check_answers(const Script& script, const fs::path& gguf, const std:
     const int limit = std::max(answer_limit(line), std::min(for_expected, k_longest_answer));
     questions.push_back({line.request, std::min(limit, max_tokens(line.request).value_or(k_longest_answer))});
   }
-  for (const Json& answer : answers_of(gguf, name, questions, {.kv_type = kv_type, .ctx = script.ctx})) {
+  for (const Json& answer : answers_of(gguf, name, questions, script, kv_type)) {
     replies.push_back(answer.at("reply"));
   }
   return compare_replies(script, replies);

@@ -2,6 +2,7 @@
 
 #include "protocol/settings.hpp"
 #include "results/quality.hpp"
+#include "results/workload.hpp"
 #include "workload/request.hpp"
 
 #include <filesystem>
@@ -17,18 +18,24 @@ struct ScriptLine {
   Request request;
   Reply original;
   int answer_tokens = 0; // the original's, which every candidate's wait is scaled to
-  int new_tokens = 0;    // of the prompt, those that the request before did not leave in the server
+  // Of the prompt, those that the request before did not leave in the server. Empty if none came before.
+  std::optional<int> new_tokens;
 };
 
 struct Script {
   std::vector<ScriptLine> lines; // a few that may steer the search, then those that judge; none twice
   int first_judging = 0;
   int ctx = 0;
+  Workload outline; // what was known before any answer
   std::string original_sha256;
 };
 
+// How many requests the server is given at once.
+size_t slots_for(size_t requests, const Workload& outline, int ctx);
+
 // Throws InputError, naming its line, for a request that the server refuses.
-Script write_script(const std::filesystem::path& original, const std::vector<Request>& log, int ctx);
+Script write_script(const std::filesystem::path& original, const std::vector<Request>& log, const Workload& outline,
+                    int ctx);
 
 // A little more than the original needed. Whatever runs on past this has already answered otherwise.
 int answer_limit(const ScriptLine& line);

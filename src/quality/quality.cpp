@@ -24,7 +24,7 @@ constexpr size_t k_least_positions = 400;
 constexpr double k_sure_errors = 4;
 constexpr double k_far_inside = 0.4;
 
-struct Part {
+struct Excerpt {
   const ReferencePassage* passage;
   size_t positions;
 
@@ -36,42 +36,42 @@ bool is_within(Depth depth, const ReferencePassage& passage) {
 }
 
 // The first share of every kind of text.
-std::vector<Part> parts_to_score(const Reference& reference, const ScoreOptions& options) {
+std::vector<Excerpt> excerpts_to_score(const Reference& reference, const ScoreOptions& options) {
   std::map<std::string, double> wanted;
   for (const auto& passage : reference.passages) {
     const double share =
         passage.text == "long" && options.depth == Depth::deep ? 1 : std::clamp(options.share, 1e-6, 1.0);
     wanted[passage.text] += share * static_cast<double>(passage.positions());
   }
-  std::vector<Part> parts;
+  std::vector<Excerpt> excerpts;
   for (const auto& passage : reference.passages) {
     if (double& left = wanted[passage.text]; left > 0 && is_within(options.depth, passage)) {
-      parts.push_back({&passage, std::min(passage.positions(), static_cast<size_t>(std::ceil(left)))});
-      left -= static_cast<double>(parts.back().positions);
+      excerpts.push_back({&passage, std::min(passage.positions(), static_cast<size_t>(std::ceil(left)))});
+      left -= static_cast<double>(excerpts.back().positions);
     }
   }
-  return parts;
+  return excerpts;
 }
 
 // Moves a glimpse of every kind of text to the front, and returns its length. The rest goes backwards, so that the
 // user's requests, which come last, stay together and share their start.
-size_t put_glimpse_first(std::vector<Part>& parts) {
+size_t put_glimpse_first(std::vector<Excerpt>& excerpts) {
   std::map<std::string, size_t> seen;
-  std::vector<Part> glimpse;
-  std::vector<Part> rest;
-  for (const Part& part : parts) {
-    (seen[part.passage->text]++ % k_passages_per_glimpse == 0 ? glimpse : rest).push_back(part);
+  std::vector<Excerpt> glimpse;
+  std::vector<Excerpt> rest;
+  for (const Excerpt& excerpt : excerpts) {
+    (seen[excerpt.passage->text]++ % k_passages_per_glimpse == 0 ? glimpse : rest).push_back(excerpt);
   }
-  std::ranges::reverse_copy(rest, std::ranges::copy(glimpse, parts.begin()).out);
+  std::ranges::reverse_copy(rest, std::ranges::copy(glimpse, excerpts.begin()).out);
   return glimpse.size();
 }
 
-ScoreAnswer ask(const Scorer& scorer, const Part& part) {
-  ScoreQuery query = part.passage->query;
-  query.tokens.resize(part.tokens());
-  query.probes.resize(part.positions * k_probes_per_position);
+ScoreAnswer ask(const Scorer& scorer, const Excerpt& excerpt) {
+  ScoreQuery query = excerpt.passage->query;
+  query.tokens.resize(excerpt.tokens());
+  query.probes.resize(excerpt.positions * k_probes_per_position);
   ScoreAnswer answer = scorer(query);
-  if (answer.log_probs.size() != query.probes.size() || answer.best.size() != part.positions) {
+  if (answer.log_probs.size() != query.probes.size() || answer.best.size() != excerpt.positions) {
     throw SystemError("the engine scored another number of tokens than it was given",
                       "Run `armdyno clean`, then try again.");
   }
@@ -102,9 +102,9 @@ double standard_error(std::span<const double> values) {
 
 class Tally {
 public:
-  void add(const Part& part, const ScoreAnswer& answer) {
-    const ReferencePassage& passage = *part.passage;
-    for (size_t position = 0; position < part.positions; ++position) {
+  void add(const Excerpt& excerpt, const ScoreAnswer& answer) {
+    const ReferencePassage& passage = *excerpt.passage;
+    for (size_t position = 0; position < excerpt.positions; ++position) {
       const double kl = passage.kl(answer, position);
       m_kl_by_text[passage.text].push_back(kl);
       if (std::ranges::binary_search(passage.may_stop, static_cast<int>(position))) {
@@ -203,21 +203,21 @@ int scoring_context(const Reference& reference, Depth depth) {
 }
 
 Quality score_with(const Reference& reference, const Scorer& scorer, const ScoreOptions& options) {
-  auto parts = parts_to_score(reference, options);
+  auto excerpts = excerpts_to_score(reference, options);
   const double max_kl = options.until_clear_of;
-  const size_t glimpse = max_kl > 0 ? put_glimpse_first(parts) : 0;
+  const size_t glimpse = max_kl > 0 ? put_glimpse_first(excerpts) : 0;
   std::vector<double> costs; // an engine computes once what a passage shares with the last
   std::span<const llama_token> last;
-  for (const Part& part : parts) {
-    const auto tokens = std::span(part.passage->query.tokens).first(part.tokens());
+  for (const Excerpt& excerpt : excerpts) {
+    const auto tokens = std::span(excerpt.passage->query.tokens).first(excerpt.tokens());
     costs.push_back(static_cast<double>(tokens.size() - common_prefix(tokens, std::exchange(last, tokens))));
   }
   Progress progress("Scoring " + (options.name.empty() ? "quality" : options.name),
                     std::accumulate(costs.begin(), costs.end(), 0.0));
   Tally tally;
-  for (size_t index = 0; index < parts.size(); ++index) {
+  for (size_t index = 0; index < excerpts.size(); ++index) {
     check_interrupt();
-    tally.add(parts[index], ask(scorer, parts[index]));
+    tally.add(excerpts[index], ask(scorer, excerpts[index]));
     progress.advance(costs[index]);
     if (max_kl > 0 && (tally.is_clearly_over(max_kl) || (index + 1 >= glimpse && tally.is_far_inside(max_kl)))) {
       break;

@@ -9,9 +9,13 @@
 
 namespace armdyno {
 
+constexpr int k_least_calibration_tokens = 2048;
+constexpr int k_most_calibration_tokens = 32768;
+
 struct CalibrationOptions {
   uint32_t seed = 1;
-  std::vector<Request> user_prompts; // only those that scoring does not use
+  std::vector<Request> user_prompts;      // only those that scoring does not use
+  int tokens = k_most_calibration_tokens; // of our own text; fewer take fewer of those prompts too
 };
 
 struct CalibratedFile {

@@ -66,7 +66,7 @@ std::string fenced(std::string_view language, std::string_view raw) {
   return fmt::format("{0}{1}\n{2}\n{0}\n\n", std::string(longest + 1, '`'), language, text);
 }
 
-std::string table_text(const Table& table) {
+std::string markdown_table(const Table& table) {
   if (table.rows.empty()) {
     return {};
   }
@@ -91,7 +91,7 @@ std::string table_text(const Table& table) {
 
 std::string section_text(const Section& section, size_t level, std::string_view device = {}) {
   std::string text = heading(level, join_present({section.title, std::string(device)}, ", on "));
-  text += paragraph(join(section.insights, " ")) + table_text(section.table);
+  text += paragraph(join(section.insights, " ")) + markdown_table(section.table);
   for (const auto& answer : section.answers) {
     text += heading(level + 1, answer.prompt);
     text += "Original:\n\n" + fenced("text", answer.original) + "The pick:\n\n" + fenced("text", answer.quantized);
@@ -115,7 +115,7 @@ std::string summary_text(const RunView& run, size_t level) {
   for (const auto& device : run.devices) {
     text += heading(level + 1, "On " + device.description);
     if (const auto& pick = device.pick) {
-      text += paragraph(pick->lead) + table_text(pick->requests) + paragraph(pick->against_stock);
+      text += paragraph(pick->lead) + markdown_table(pick->requests) + paragraph(pick->against_stock);
       text += (pick->command.empty() ? "" : fenced("sh", pick->command)) + bullet("Ship", run.gguf, pick->file_figures);
       text += bullet("Speed", pick->basis, pick->device_figures);
       for (const auto& remark : pick->remarks) {

@@ -38,7 +38,7 @@ Row file_row(const Standings& standings, const ModelFile& file) {
   const Agreement agreement = (is_pick ? standings.winner->agreement : file.agreement).value_or(Agreement());
   return {{{file.name},
            milliseconds_cell(times.request_ms),
-           milliseconds_cell(times.cold_request_ms),
+           milliseconds_cell(times.cold_first_token_ms),
            count_cell(agreement.same_tool_calls, agreement.tool_calls),
            count_cell(agreement.same_answers, agreement.requests),
            count_cell(agreement.right, agreement.expected),
@@ -86,7 +86,7 @@ std::string requests_lead(const Standings& standings) {
 
 Table requests_table(const Standings& standings) {
   Table table{{{"File"}}};
-  for (const char* title : {"Wait", "First request", "Same tool calls", "Same answer", "Right", "KL", "Size"}) {
+  for (const char* title : {"Wait", "Cold first token", "Same tool calls", "Same answer", "Right", "KL", "Size"}) {
     table.columns.push_back({title, Align::right});
   }
   for (const ModelFile& file : standings.run.files) {

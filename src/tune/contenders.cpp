@@ -26,7 +26,8 @@ BudgetedFile make_our_file(const SourceModel& model, const TuneOptions& options,
   constexpr int most_repairs = 2;
   constexpr double tightening = 0.6;
   const auto make = [&](double max_kl) {
-    return quantize_within_budget(model, max_kl, times, recipe_goal(options.aim, workload), options.prompts);
+    return quantize_within_budget(model, max_kl, times, recipe_goal(options.aim, workload), options.prompts,
+                                  options.calibration());
   };
   BudgetedFile ours = make(options.aim.limits.max_kl);
   for (int repair = 0; repair < most_repairs && script && ours.file.path != model.gguf; ++repair) {
@@ -67,8 +68,7 @@ Subjects make_plain_files(const SourceModel& model, const TuneOptions& options) 
 void add_calibrated_files(Subjects& files, const SourceModel& model, const TuneOptions& options,
                           const PendingKernelTimes& times, const Workload& workload,
                           const std::optional<Script>& script) {
-  add_file(files, k_stock_favourite, "stock",
-           careful_stock_favourite(model, {.user_prompts = split_prompts(options.prompts).calibration}));
+  add_file(files, k_stock_favourite, "stock", careful_stock_favourite(model, options.calibration()));
   const BudgetedFile ours = make_our_file(model, options, times, workload, script);
   if (ours.file.path != model.gguf) {
     add_file(files, "armdyno", ours.file.method, ours.file.path);

@@ -106,6 +106,7 @@ std::optional<DeviceTuner::Result> DeviceTuner::search_and_prove(const std::vect
       finalists = choose_on_sustained_speed(m_lab, m_judge, m_aim, *finalists,
                                             std::min(times.requests_start, m_lab.used() + longest));
     }
+    const Settings before_drafts = finalists->winner.settings;
     std::vector<Gain> gains;
     if (m_aim.requests > 0) {
       finalists = race_on_requests(m_lab, m_judge, m_aim, *finalists, times.request_proof_starts, gains);
@@ -113,8 +114,8 @@ std::optional<DeviceTuner::Result> DeviceTuner::search_and_prove(const std::vect
     const auto prove_winner = [&]() -> std::optional<Proof> {
       std::vector<Gain> all_gains = gains;
       if (m_aim.requests > 0) {
-        finalists->winner =
-            prove_on_requests(m_lab, m_judge, m_aim, finalists->winner, m_survey.tried, times.proof_starts, all_gains);
+        finalists->winner = prove_on_requests(m_lab, m_judge, m_aim, finalists->winner, before_drafts, m_survey.tried,
+                                              times.proof_starts, all_gains);
       }
       if (!m_judge.qualifies(finalists->winner)) {
         return std::nullopt;

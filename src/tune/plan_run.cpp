@@ -91,6 +91,9 @@ Run plan_run(const SourceModel& model, const std::vector<Device>& devices, const
   require_working(model);
   Json identity{model.key, run.versions,      aim.quick, aim.goal, aim.runtime, run.max_kl, aim.limits.max_memory_bytes,
                 ctx,       aim.budget.count()};
+  if (options.calibration_tokens != k_most_calibration_tokens) {
+    identity.push_back(options.calibration_tokens);
+  }
   for (const Request& prompt : options.prompts) {
     identity.push_back({prompt.body, prompt.expected});
   }

@@ -17,9 +17,10 @@ namespace armdyno {
 namespace {
 
 // Each part's length, as the tokens that could go through the model's matrices meanwhile. Fitted to SmolLM2-135M.
-constexpr double k_answering_tokens = 40e3;
+constexpr double k_answering_tokens = 20e3;
 constexpr double k_stock_tokens = 20e3;
-constexpr double k_quantizing_tokens = 600e3;
+constexpr double k_planning_tokens = 120e3;
+constexpr double k_tokens_per_calibration_token = 15;
 constexpr double k_scoring_tokens = 100e3;
 // A core with AVX-512's BF16 products. One that is four times slower at them takes only about twice as long in all.
 constexpr double k_fast_multiplies_per_second = 1.1e11;
@@ -62,8 +63,9 @@ Stages::Stages(const SourceModel& model, const TuneOptions& options) {
     m_planned.push_back({Stage::answers, "answering your requests with the original", answering * token});
   }
   if (!model.quantized) {
+    const double quantizing = k_planning_tokens + k_tokens_per_calibration_token * options.calibration_tokens;
     m_planned.push_back({Stage::files, aim.quick ? "making stock files" : "making stock files and our own",
-                         (k_stock_tokens + (aim.quick ? 0 : k_quantizing_tokens)) * token});
+                         (k_stock_tokens + (aim.quick ? 0 : quantizing)) * token});
     m_planned.push_back({Stage::quality, "scoring each file", (k_scoring_tokens + answering) * token});
   }
   m_planned.push_back({Stage::devices, "timing files and settings", aim.quick ? aim.budget / 3 : aim.budget});

@@ -64,8 +64,8 @@ SavedRun tune(Run planned, const SourceModel& model, const std::vector<Device>& 
   stages.begin(Stage::answers);
   std::optional<Script> script;
   if (!options.prompts.empty()) {
-    script = write_script(model.gguf, options.prompts, planned.ctx);
-    planned.workload = complete_workload(planned.workload, *script);
+    script = write_script(model.gguf, options.prompts, planned.workload, planned.ctx);
+    planned.workload = complete_workload(*script);
   }
   stages.begin(Stage::files);
   const bool was_finished = earlier && earlier->run.finished;

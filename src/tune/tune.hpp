@@ -2,6 +2,7 @@
 
 #include "device/device.hpp"
 #include "model/source/source.hpp"
+#include "quantize/calibrated.hpp"
 #include "results/output_folder.hpp"
 #include "tune/aim.hpp"
 #include "workload/request.hpp"
@@ -9,11 +10,16 @@
 namespace armdyno {
 
 struct TuneOptions {
-  Aim aim;                          // its limit on memory is the user's, if any
-  std::optional<int> ctx;           // in place of the aim's, which a short-trained model lowers
+  Aim aim;                // its limit on memory is the user's, if any
+  std::optional<int> ctx; // in place of the aim's, which a short-trained model lowers
+  int calibration_tokens = k_most_calibration_tokens;
   std::vector<Request> prompts;     // empty for the built-in workload
   std::vector<SourceModel> against; // the files that the user ships today
   std::vector<fs::path> inputs;     // every file that the command reads
+
+  CalibrationOptions calibration() const {
+    return {.user_prompts = split_prompts(prompts).calibration, .tokens = calibration_tokens};
+  }
 };
 
 // The devices, each listing the builds that are compiled as this runtime is, if it has any.

@@ -14,6 +14,7 @@ foreach(module IN LISTS modules)
   target_include_directories(unit-${module} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_compile_options(unit-${module} PRIVATE -O0)
   enable_warnings(unit-${module})
+  compile_by_folder(unit-${module})
   # Beside the program, so that both find the engine the same way.
   set_target_properties(unit-${module} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/build/tests")
   gtest_discover_tests(unit-${module} DISCOVERY_MODE PRE_TEST WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"

@@ -17,6 +17,17 @@ TEST(RequestSample, ABrieferAnswerWinsNothing) {
   EXPECT_EQ(request_sample(timings(1, 0), 150, 41).request_ms, std::nullopt);
 }
 
+TEST(Slots, AreManyForLongAnswersAndOneBehindALongPrefix) {
+  EXPECT_EQ(slots_for(24, {.generate_tokens = 113, .shared_prefix_tokens = 27}, 2048), 4);
+  EXPECT_EQ(slots_for(16, {.generate_tokens = 30, .shared_prefix_tokens = 1000}, 2048), 1);
+}
+
+TEST(Slots, KeepToTheMemoryAndLeaveRequestsThatFollowAnother) {
+  EXPECT_EQ(slots_for(40, {}, 32768), 1);
+  EXPECT_EQ(slots_for(6, {}, 512), 2);
+  EXPECT_EQ(slots_for(1, {}, 512), 1);
+}
+
 TEST(CompareReplies, CountsOnlyTheRequestsThatJudge) {
   const auto call = [](const char* city) { return Reply{"", {{"weather", Json{{"city", city}}.dump()}}}; };
   const auto line = [](const char* text, const Reply& original, const std::optional<Reply>& expected) {

@@ -185,6 +185,25 @@ TEST(DeviceTuner, LeavesSpeculationOffWhereItLosesOrTheRuntimeLacksIt) {
   EXPECT_EQ(tuned_for_requests(1, 3, Runtime::llama_rn).speculation.kind, Drafter::none);
 }
 
+TEST(DeviceTuner, TakesFlashAttentionBackWhenSpeculationFailsItsProof) {
+  struct FlattersDrafts : SimulatedPhone {
+    using SimulatedPhone::SimulatedPhone;
+    Reading replay(const Candidate& candidate, const Stretch& stretch) override {
+      draft_gain = stretch.first == 0 ? 4 : 0.5;
+      return SimulatedPhone::replay(candidate, stretch);
+    }
+  };
+  int with_flash_attention = 0;
+  for (uint32_t seed = 1; seed <= 10; ++seed) {
+    FlattersDrafts phone(seed, k_files);
+    const Aim aim{.quick = true, .requests = 24, .judging_requests = 16};
+    const Settings settings = tune_on(phone, phone, aim).result->winner.settings;
+    EXPECT_EQ(settings.speculation.kind, Drafter::none) << seed;
+    with_flash_attention += settings.flash_attention ? 1 : 0;
+  }
+  EXPECT_EQ(with_flash_attention, 10);
+}
+
 // Counts what reaches the phone, and loses the connection after so many readings.
 struct Cable : Rig {
   Cable(Rig& phone, int lasts) : rig(phone), left(lasts) {}

@@ -46,7 +46,7 @@ const std::vector<std::pair<const char*, const char*>> k_features{
     {"avx2", "sse4_2 avx f16c fma avx2 bmi2"},
     {"avx512", "avx512f avx512cd avx512vl avx512dq avx512bw avx512_vnni"}};
 
-using Flags = std::set<std::string_view>;
+using CpuFlags = std::set<std::string_view>;
 
 int parse_hex(std::string_view text) {
   int value = 0;
@@ -56,14 +56,14 @@ int parse_hex(std::string_view text) {
   return value;
 }
 
-void keep_common(std::optional<Flags>& common, std::string_view list) {
+void keep_common(std::optional<CpuFlags>& common, std::string_view list) {
   const auto listed = words(list);
-  Flags flags(listed.begin(), listed.end());
+  CpuFlags flags(listed.begin(), listed.end());
   std::erase_if(flags, [&](auto flag) { return common && !common->contains(flag); });
   common = std::move(flags);
 }
 
-std::string arch_of(const Flags& flags) {
+std::string arch_of(const CpuFlags& flags) {
   if (flags.contains("asimd")) {
     return "arm64";
   }
@@ -90,7 +90,7 @@ CpuInfo parse_cpuinfo(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   text.remove_prefix(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
   CpuInfo info;
-  std::optional<Flags> flags;
+  std::optional<CpuFlags> flags;
   // Kernels before 3.19 list all processors first, and then one description for them all.
   std::vector<int> undescribed;
   int implementer = 0;
@@ -116,7 +116,7 @@ CpuInfo parse_cpuinfo(std::string_view text) {
       }
     }
   }
-  const Flags common = flags.value_or(Flags());
+  const CpuFlags common = flags.value_or(CpuFlags());
   info.arch = arch_of(common);
   for (const auto& [feature, needs] : k_features) {
     if (std::ranges::all_of(words(needs), [&](auto flag) { return common.contains(flag); })) {

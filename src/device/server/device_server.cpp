@@ -179,6 +179,7 @@ Json DeviceServer::send(const ServerRequest& request, const Listener& listener) 
 }
 
 void DeviceServer::check_alive() {
+  const std::scoped_lock lock(m_checking);
   const bool gone = supervisor_ended();
   if (gone || (!m_supervisor && m_since_check.elapsed() > k_detached_check_interval)) {
     if (const ServerState state = m_folder.state(); gone || state.has_ended()) {

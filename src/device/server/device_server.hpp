@@ -5,6 +5,8 @@
 #include "device/server/events.hpp"
 #include "device/server/server_folder.hpp"
 
+#include <mutex>
+
 namespace armdyno {
 
 struct ServerRequest;
@@ -57,7 +59,7 @@ public:
   };
   // Both return the reply, which for a stream is its last event, or null if it was abandoned. They throw
   // RequestRefused. `path` is as in "/v1/chat/completions". `body` is JSON text, since Json sorts keys, whose order
-  // in a tool is part of the prompt.
+  // in a tool is part of the prompt. Several threads may call them at once.
   Json post(const std::string& path, const std::string& body, const Listener& listener = {});
   Json get(const std::string& path);
 
@@ -83,6 +85,7 @@ private:
   ServerFolder m_folder;
   std::unique_ptr<Process> m_supervisor; // if attached
   ServerState m_loaded;
+  std::mutex m_checking;
   Stopwatch m_since_check;
 };
 

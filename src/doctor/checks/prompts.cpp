@@ -12,7 +12,7 @@ namespace {
 
 // Either is a wait that people notice on a phone.
 constexpr int k_tokens_that_matter = 64;
-constexpr double k_share_that_matters = 0.25;
+constexpr double k_prompt_share_that_matters = 0.25;
 
 struct Wording {
   const char* cause;
@@ -67,7 +67,7 @@ Check judge_prompt_reuse(const PromptReuse& reuse) {
     fixes.emplace_back(fix);
   }
   const int most = std::ranges::max(reuse.losses, {}, &ReuseLoss::tokens).tokens;
-  const bool matters = most >= k_tokens_that_matter || most >= k_share_that_matters * reuse.prompt_tokens;
+  const bool matters = most >= k_tokens_that_matter || most >= k_prompt_share_that_matters * reuse.prompt_tokens;
   return found(id, matters ? Severity::warning : Severity::minor, join(places, "; ") + "; " + summary,
                measured(join(costs, "; ")), join(fixes, "\n"));
 }

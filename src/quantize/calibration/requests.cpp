@@ -29,11 +29,12 @@ bool has_room(const Window& window, const Tokens& text) {
 
 } // namespace
 
-std::vector<Passage> answer_requests(llama_model& model, const std::vector<Request>& requests, uint32_t seed) {
+std::vector<Passage> answer_requests(llama_model& model, const CalibrationOptions& options) {
   const int limit = std::min(k_most_request_tokens, llama_model_n_ctx_train(&model));
   const ChatTemplate chat_template(model);
   std::vector<Passage> prompts;
-  for (const Request& request : spread_over(requests, k_most_requests)) {
+  for (const Request& request :
+       spread_over(options.user_prompts, k_most_requests * options.tokens / k_most_calibration_tokens)) {
     prompts.push_back({chat_template.tokens(request)});
   }
   if (const auto long_ones =
@@ -48,7 +49,7 @@ std::vector<Passage> answer_requests(llama_model& model, const std::vector<Reque
   std::vector<Tokens> starts;
   std::ranges::transform(spread_over(prompts, count), std::back_inserter(starts), &Passage::tokens);
   return sample_passages(model, starts,
-                         {.seed = seed,
+                         {.seed = options.seed,
                           .min_p = 0.05F,
                           .max_new_tokens = k_most_answer_tokens,
                           .label = "Answering your requests for calibration"});

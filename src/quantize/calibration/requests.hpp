@@ -1,12 +1,13 @@
 #pragma once
 
 #include "quality/sampling.hpp"
+#include "quantize/calibrated.hpp"
 #include "quantize/replay/window.hpp"
 
 namespace armdyno {
 
 // The model's answers to as many requests, spread over the list, as calibration has room for. None is shortened.
-std::vector<Passage> answer_requests(llama_model& model, const std::vector<Request>& requests, uint32_t seed);
+std::vector<Passage> answer_requests(llama_model& model, const CalibrationOptions& options);
 
 // Requests that start alike share a window. The answers' tokens together count as `answers_worth` others, up to a
 // limit.

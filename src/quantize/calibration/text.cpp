@@ -22,7 +22,6 @@ constexpr int k_window_tokens = 512;
 constexpr int k_passages_per_window = 2;
 constexpr int k_fewest_windows = 4;
 constexpr float k_prose_temperature = 0.9F; // hotter text rambles, and teaches less
-constexpr int k_most_tokens = 32768;
 constexpr uintmax_t k_large_model_bytes = 2'000'000'000;
 
 enum Kind { prose, written, chat, languages };
@@ -32,8 +31,8 @@ enum Kind { prose, written, chat, languages };
 constexpr std::array k_mix = {written, languages, written, chat,    written, prose,     languages, written,
                               chat,    written,   prose,   written, written, languages, written,   chat};
 // Narrow models need few tokens to pin their statistics down.
-std::vector<Kind> window_kinds(const llama_model& model, int window_tokens) {
-  const int tokens = std::min(64 * llama_model_n_embd(&model), k_most_tokens);
+std::vector<Kind> window_kinds(const llama_model& model, int window_tokens, int most_tokens) {
+  const int tokens = std::min(64 * llama_model_n_embd(&model), most_tokens);
   std::vector<Kind> kinds(std::max(k_fewest_windows, tokens / window_tokens));
   for (size_t index = 0; index < kinds.size(); ++index) {
     kinds[index] = k_mix[index % k_mix.size()];
@@ -88,10 +87,10 @@ Tokens next_window(const std::vector<Passage>& passages, size_t& next, size_t le
   return window;
 }
 
-std::vector<Tokens> sample_windows(const SourceModel& source, uint32_t seed) {
+std::vector<Tokens> sample_windows(const SourceModel& source, uint32_t seed, int most_tokens) {
   const auto model = load_model(writer_file(source));
   const int length = std::clamp(llama_model_n_ctx_train(model.get()), 2 * k_passages_per_window, k_window_tokens);
-  const std::vector<Kind> kinds = window_kinds(*model, length);
+  const std::vector<Kind> kinds = window_kinds(*model, length, most_tokens);
   const size_t chat_count = std::ranges::count(kinds, chat);
   const size_t prose_count = std::ranges::count(kinds, prose);
   const int passage_tokens = length / k_passages_per_window;
@@ -128,14 +127,15 @@ std::vector<Tokens> sample_windows(const SourceModel& source, uint32_t seed) {
 
 CalibrationText calibration_text(const SourceModel& model, const CalibrationOptions& options) {
   const auto key_for = [&](const Json& requests) {
-    return CacheKey("calibration", assets::k_calibration_text_sources, {model.key, options.seed, requests});
+    return CacheKey("calibration", assets::k_calibration_text_sources,
+                    {model.key, options.seed, options.tokens, requests});
   };
-  const Json general = cached_json(key_for(nullptr), [&]() -> Json { return sample_windows(model, options.seed); });
+  const Json general =
+      cached_json(key_for(nullptr), [&]() -> Json { return sample_windows(model, options.seed, options.tokens); });
   Json answered = Json::array();
   if (!options.user_prompts.empty()) {
-    answered = cached_json(key_for(options.user_prompts), [&]() -> Json {
-      return answer_requests(*load_model(model.gguf), options.user_prompts, options.seed);
-    });
+    answered = cached_json(key_for(options.user_prompts),
+                           [&]() -> Json { return answer_requests(*load_model(model.gguf), options); });
   }
 
   // The answers get a third of all the weight.

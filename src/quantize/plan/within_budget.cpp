@@ -85,9 +85,9 @@ std::vector<Kernel> candidate_kernels(const SourceModel& model) {
 }
 
 BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, const PendingKernelTimes& times,
-                                    const RecipeGoal& goal, const std::vector<Request>& user_prompts, uint32_t seed) {
+                                    const RecipeGoal& goal, const std::vector<Request>& user_prompts,
+                                    const CalibrationOptions& calibration) {
   require_original(model);
-  const CalibrationOptions calibration{seed, split_prompts(user_prompts).calibration};
   const GgufInfo info = read_gguf_info(model.gguf);
   const KlEstimates estimates = estimate_kl(model, calibration);
   const auto reference = held_out_reference(model, user_prompts);

@@ -23,10 +23,10 @@ struct BudgetedFile {
 };
 
 // The fastest file whose KL on held-out text is within `max_kl`: chooses types, quantizes, checks, and repairs.
-// `times` are waited for only after calibration. Takes all the user's prompts, and splits them. Cached: times that
+// `times` are waited for only after calibration. Of `user_prompts`, those that judge are scored. Cached: times that
 // differ only by noise give the same file at once.
 BudgetedFile quantize_within_budget(const SourceModel& model, double max_kl, const PendingKernelTimes& times,
                                     const RecipeGoal& goal, const std::vector<Request>& user_prompts,
-                                    uint32_t seed = 1);
+                                    const CalibrationOptions& calibration);
 
 } // namespace armdyno

@@ -11,7 +11,7 @@ constexpr double k_erratic_range = 2.5; // from the slowest sample to the fastes
 constexpr double k_far_slower = 1.5;
 // The search may have given up less than this on purpose, for the sake of heat.
 constexpr double k_clearly_faster = 1.1;
-constexpr double k_share_of_budget = 0.1;
+constexpr double k_rematch_share_of_budget = 0.1;
 constexpr int k_most_blocks = 8;
 constexpr int k_replayed_requests = 4;
 
@@ -63,7 +63,7 @@ std::optional<Rematch> race_again_if_contradicted(Lab& lab, Judge& judge, const 
   auto standings = judge.choose(field, {.part = part,
                                         .probe = lab.short_probe(part),
                                         .stretch = {0, std::min(aim.requests, k_replayed_requests)},
-                                        .allowance = k_share_of_budget * aim.budget,
+                                        .allowance = k_rematch_share_of_budget * aim.budget,
                                         .most_blocks = k_most_blocks});
   if (standings.empty()) {
     return std::nullopt;

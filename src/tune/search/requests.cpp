@@ -170,7 +170,8 @@ Finalists race_on_requests(Lab& lab, Judge& judge, const Aim& aim, Finalists fin
 }
 
 Candidate prove_on_requests(Lab& lab, const Judge& judge, const Aim& aim, Candidate winner,
-                            const std::vector<Candidate>& surveyed, Seconds deadline, std::vector<Gain>& gains) {
+                            const Settings& before_drafts, const std::vector<Candidate>& surveyed, Seconds deadline,
+                            std::vector<Gain>& gains) {
   // The request before those that judge is the cold one.
   const int first = std::max(aim.requests - aim.judging_requests - 1, 0);
   const ReplayCost cost(lab, winner);
@@ -191,6 +192,7 @@ Candidate prove_on_requests(Lab& lab, const Judge& judge, const Aim& aim, Candid
   if (speculates(winner)) {
     Candidate plain = winner;
     plain.settings.speculation = {};
+    plain.settings.flash_attention |= before_drafts.flash_attention;
     compare({{plain, k_speculation_factor}}, (deadline - lab.used()) / 3);
     if (gains.empty() || gains.back().ratio.verdict != Verdict::faster) {
       winner = plain;

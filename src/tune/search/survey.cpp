@@ -8,7 +8,7 @@
 namespace armdyno {
 namespace {
 
-constexpr double k_share_of_budget = 0.4;
+constexpr double k_survey_share_of_budget = 0.4;
 
 std::vector<Candidate> plan(const Lab& lab, const Judge& judge, const Aim& aim) {
   std::vector<Candidate> candidates;
@@ -67,7 +67,7 @@ Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim) {
     survey.tried.push_back(candidate);
     return judge.lacks_memory(candidate);
   };
-  const Seconds deadline = lab.used() + (aim.budget - lab.used()) * k_share_of_budget;
+  const Seconds deadline = lab.used() + (aim.budget - lab.used()) * k_survey_share_of_budget;
   lab.cool_down(aim.budget / 10);
   for (Candidate candidate : plan(lab, judge, aim)) {
     // The user's own file is wanted in every table, however short the time.
