@@ -15,6 +15,7 @@ KL_RANGES = {"Q8_0": (0.002, 0.006), "Q6_K": (0.005, 0.02), "Q4_K_M": (0.02, 0.0
 BUDGETS: dict[str, dict[str, Any]] = {
     "15 min": {"budget_s": 900.0, "stand_in": "Q4_0"},
     "15 min without a stand-in": {"budget_s": 900.0},
+    "3 min without a stand-in": {"budget_s": 180.0},
     "1 h": {"budget_s": 3600.0, "stand_in": "Q4_0"},
 }
 TARGET = 0.9

@@ -15,6 +15,7 @@ namespace armdyno {
 namespace {
 
 constexpr int k_most_rematches = 3;
+constexpr double k_survey_share = 0.55;
 
 // When each step starts at the latest, in device time.
 struct Timetable {
@@ -53,7 +54,8 @@ void DeviceTuner::time_stand_in() {
 }
 
 void DeviceTuner::survey() {
-  m_survey = survey_files_and_builds(m_lab, m_judge, m_aim);
+  const Seconds shared_with_search = Timetable(m_aim).sustained_starts - m_lab.used();
+  m_survey = survey_files_and_builds(m_lab, m_judge, m_aim, m_lab.used() + k_survey_share * shared_with_search);
   m_survey_length = m_lab.used();
 }
 
@@ -88,13 +90,20 @@ std::map<std::string, double> DeviceTuner::merit_by_file() {
 }
 
 std::optional<DeviceTuner::Result> DeviceTuner::finish(const std::optional<std::string>& only_file) {
-  auto candidates = m_survey.tried;
-  std::erase_if(candidates, [&](auto& each) { return each.model != only_file.value_or(each.model); });
+  const auto wanted = [&](std::vector<Candidate> all) {
+    std::erase_if(all, [&](auto& each) { return each.model != only_file.value_or(each.model); });
+    return all;
+  };
+  const auto candidates = wanted(m_survey.tried);
   if (m_lab.facts().emulated) {
     const auto pick = pick_on_emulator(m_lab, m_judge, candidates);
     return pick ? std::optional(Result{*pick, {}, k_emulator_rule}) : std::nullopt;
   }
-  return search_and_prove(candidates);
+  return search_and_prove(candidates).or_else([&] {
+    const auto reserve = wanted(m_survey.in_reserve);
+    m_lab.run_block(reserve, [&](auto&) { return m_lab.short_probe(Part::turn); }, Phase::search);
+    return search_and_prove(reserve);
+  });
 }
 
 std::optional<DeviceTuner::Result> DeviceTuner::search_and_prove(const std::vector<Candidate>& surveyed) {

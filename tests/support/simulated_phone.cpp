@@ -81,12 +81,18 @@ SimulatedPhone::SimulatedPhone(uint32_t seed, const std::vector<SimulatedFile>& 
                                 .bytes_per_token = file.bytes,
                                 .quality = {{file.kl}}};
   }
+  // Only some types have kernels for each instruction set, so the plain build ranks the files otherwise.
+  for (const auto& file : files) {
+    m_factors["arm64-plain " + file.name] = {std::exp(uniform(-1, 0.3)), std::exp(uniform(-0.8, 0.2))};
+    m_factors["arm64-dotprod " + file.name] = {has_i8mm ? uniform(0.9, 1.1) : 1};
+  }
 }
 
 void SimulatedPhone::drop_file_interactions() {
   for (const auto& [name, file] : m_files) {
-    m_factors.erase(name);
-    m_factors.erase("kleidiai " + name);
+    for (const char* build : {"", "kleidiai ", "arm64-plain ", "arm64-dotprod "}) {
+      m_factors.erase(build + name);
+    }
   }
 }
 
@@ -142,7 +148,9 @@ SimulatedPhone::Speeds SimulatedPhone::speeds(const Candidate& candidate, double
     }
   };
   apply(candidate.model);
-  apply(build.kleidiai ? build.base : build.name);
+  const std::string instructions = build.kleidiai ? build.base : build.name;
+  apply(instructions);
+  apply(instructions + " " + candidate.model);
   apply(build.kleidiai ? "kleidiai" : "");
   apply(build.kleidiai ? "kleidiai " + candidate.model : "");
   apply(settings.repack ? "" : "no repack");

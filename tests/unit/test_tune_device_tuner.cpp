@@ -185,6 +185,33 @@ TEST(DeviceTuner, LeavesSpeculationOffWhereItLosesOrTheRuntimeLacksIt) {
   EXPECT_EQ(tuned_for_requests(1, 3, Runtime::llama_rn).speculation.kind, Drafter::none);
 }
 
+TEST(DeviceTuner, ProvesSpeculationOnMoreRequestsIfAFewLeaveALargeGainInDoubt) {
+  struct UnevenRequests : SimulatedPhone {
+    using SimulatedPhone::SimulatedPhone;
+    Reading replay(const Candidate& candidate, const Stretch& stretch) override {
+      Reading reading = SimulatedPhone::replay(candidate, stretch);
+      for (Sample& sample : reading.requests) {
+        const double with_drafts = std::array{700, 800, 900}.at((stretch.first + *sample.request) % 3);
+        sample.request_ms = candidate.settings.speculation.kind == Drafter::none ? 1000 : with_drafts;
+      }
+      return reading;
+    }
+  } phone(1, k_files);
+  const Tuned tuned = tune_on(phone, phone, {.budget = Seconds(30), .requests = 24, .judging_requests = 16});
+  EXPECT_NE(tuned.result->winner.settings.speculation.kind, Drafter::none);
+}
+
+TEST(DeviceTuner, FallsBackOnThePlainBuildIfEveryOtherFailsLate) {
+  struct WrongKernels : SimulatedPhone {
+    using SimulatedPhone::SimulatedPhone;
+    Reading score(const Candidate& candidate, int tokens) override {
+      return candidate.build == "arm64-plain" ? SimulatedPhone::score(candidate, tokens)
+                                              : Reading{.failure = Failure{FailureKind::not_finite, ""}};
+    }
+  } phone(1, k_files);
+  EXPECT_EQ(tune_on(phone, phone, {}).result.value().winner.build, "arm64-plain");
+}
+
 TEST(DeviceTuner, TakesFlashAttentionBackWhenSpeculationFailsItsProof) {
   struct FlattersDrafts : SimulatedPhone {
     using SimulatedPhone::SimulatedPhone;
@@ -360,6 +387,20 @@ TEST(SpeedModel, LearnsEachFactorFromSamplesThatVaryThemAll) {
   for (size_t setup = 0; setup < 4; ++setup) {
     EXPECT_NEAR(std::exp(model.expected().log_tok_s(setup, 1)) / truth({setup, 1, 0}), 0.9, 0.05);
   }
+}
+
+TEST(SpeedModel, DoesNotRankFilesByThePlainBuild) {
+  const SimulatedPhone phone(1, k_files);
+  const Space space(
+      phone.facts, {},
+      {{"Q4_0", "arm64-dotprod"}, {"Q4_0", "arm64-plain"}, {"Q8_0", "arm64-dotprod"}, {"Q8_0", "arm64-plain"}});
+  const Workload turn;
+  SpeedModel model(space, Part::decode, turn);
+  const double tok_s[] = {139, 22, 105, 59};
+  for (size_t setup = 0; setup < 4; ++setup) {
+    model.learn({setup, 1, 1}, {.decode_tok_s = tok_s[setup]});
+  }
+  EXPECT_NEAR(std::exp(model.expected().log_tok_s(0, 1) - model.expected().log_tok_s(2, 1)), 139.0 / 105, 0.05);
 }
 
 TEST(CommonFile, MustQualifyEverywhereAndCountsEachDeviceAlike) {

@@ -8,7 +8,7 @@ namespace armdyno {
 using PlanCheck = std::function<double(const Plan&)>;
 
 // The cheapest plan that was checked and qualified, or the nearest if none did. Checks cost minutes, so there are
-// usually one or two, and never two of one recipe.
+// usually one or two, and never two of one recipe. `max_kl` only sets the first aim.
 Plan search_plans(const RecipeSpace& space, double max_kl, const PlanCheck& check);
 
 // Whether a recipe that was found with other kernel times is, within their noise, as good as any for these.

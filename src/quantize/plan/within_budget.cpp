@@ -50,7 +50,9 @@ BudgetedFile search(const SourceModel& model, double max_kl, const RecipeSpace& 
                           score_if_finite(reference, careful_stock_favourite(model, calibration), "stock Q4_K_M")};
   std::map<Recipe, BudgetedFile> finite;
   int files_tried = 0;
-  const Plan best = search_plans(space, max_kl, [&](const Plan& plan) -> double {
+  // Estimates are made on the text that the rounding fits, which flatters them the more the shorter it is.
+  const double trust = std::pow(static_cast<double>(calibration.tokens) / k_most_calibration_tokens, 0.08);
+  const Plan best = search_plans(space, trust * max_kl, [&](const Plan& plan) -> double {
     note(fmt::format("Trying {}.", describe_recipe(plan.recipe)));
     ++files_tried;
     const CalibratedFile file = file_for(model, plan.recipe, calibration);

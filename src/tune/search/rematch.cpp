@@ -9,9 +9,7 @@ namespace {
 
 constexpr double k_erratic_range = 2.5; // from the slowest sample to the fastest
 constexpr double k_far_slower = 1.5;
-// The search may have given up less than this on purpose, for the sake of heat.
-constexpr double k_clearly_faster = 1.1;
-constexpr double k_rematch_share_of_budget = 0.1;
+constexpr double k_share_of_budget = 0.1;
 constexpr int k_most_blocks = 8;
 constexpr int k_replayed_requests = 4;
 
@@ -32,14 +30,14 @@ std::vector<Candidate> with_fewer_threads(const Lab& lab, const Aim& aim, const 
   return all;
 }
 
+// The search may have given up a little speed on purpose, for the sake of heat.
 std::vector<Candidate> faster_in_proof(const Lab& lab, const Judge& judge, const Candidate& winner, Part part) {
   std::vector<Candidate> all;
   const auto proved = in_phase(lab.trial(winner).samples, Phase::final);
   for (const Trial& trial : lab.trials()) {
     const Candidate other{trial.model, trial.build, trial.settings};
     const auto ratio = paired_speed_ratio(in_phase(trial.samples, Phase::final), proved, part, lab.workload());
-    if (ratio && ratio->value() > k_clearly_faster && armdyno::judge(*ratio).verdict == Verdict::faster &&
-        judge.may_qualify(other)) {
+    if (ratio && looks_much_faster(*ratio) && judge.may_qualify(other)) {
       all.push_back(other);
     }
   }
@@ -63,7 +61,7 @@ std::optional<Rematch> race_again_if_contradicted(Lab& lab, Judge& judge, const 
   auto standings = judge.choose(field, {.part = part,
                                         .probe = lab.short_probe(part),
                                         .stretch = {0, std::min(aim.requests, k_replayed_requests)},
-                                        .allowance = k_rematch_share_of_budget * aim.budget,
+                                        .allowance = k_share_of_budget * aim.budget,
                                         .most_blocks = k_most_blocks});
   if (standings.empty()) {
     return std::nullopt;

@@ -3,6 +3,7 @@
 #include "tune/search/variations.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 namespace armdyno {
@@ -175,17 +176,16 @@ Candidate prove_on_requests(Lab& lab, const Judge& judge, const Aim& aim, Candid
   // The request before those that judge is the cold one.
   const int first = std::max(aim.requests - aim.judging_requests - 1, 0);
   const ReplayCost cost(lab, winner);
-  const auto compare = [&](const std::map<Candidate, std::string>& others, Seconds time) {
-    std::vector<Candidate> all{winner};
-    std::ranges::transform(others, std::back_inserter(all), [](auto& each) { return each.first; });
-    lab.replay_block(all, {first, cost.requests_within(time / all.size(), aim.requests - first)}, Phase::final);
-    for (const auto& [other, factor] : others) {
-      const auto ratio =
-          paired_speed_ratio(in_phase(lab.trial(winner).samples, Phase::final),
-                             in_phase(lab.trial(other).samples, Phase::final), Part::request, lab.workload());
-      if (ratio) {
-        gains.push_back({factor, armdyno::judge(*ratio)});
-      }
+  const auto stretch_from = [&](int start, Seconds time) {
+    return Stretch{start, cost.requests_within(time, aim.requests - start)};
+  };
+  const auto lead_over = [&](const Candidate& other) {
+    return paired_speed_ratio(in_phase(lab.trial(winner).samples, Phase::final),
+                              in_phase(lab.trial(other).samples, Phase::final), Part::request, lab.workload());
+  };
+  const auto add_gain = [&](const std::string& factor, const Candidate& other) {
+    if (const auto lead = lead_over(other)) {
+      gains.push_back({factor, armdyno::judge(*lead)});
     }
   };
 
@@ -193,8 +193,18 @@ Candidate prove_on_requests(Lab& lab, const Judge& judge, const Aim& aim, Candid
     Candidate plain = winner;
     plain.settings.speculation = {};
     plain.settings.flash_attention |= before_drafts.flash_attention;
-    compare({{plain, k_speculation_factor}}, (deadline - lab.used()) / 3);
-    if (gains.empty() || gains.back().ratio.verdict != Verdict::faster) {
+    const Seconds each = (deadline - lab.used()) / 6;
+    LogMean lead;
+    // A large gain is worth more time than the budget has. A stretch starts cold on the request that ended the last.
+    int start = first;
+    do {
+      const Stretch stretch = stretch_from(start, each);
+      lab.replay_block({winner, plain}, stretch, Phase::final);
+      lead = lead_over(plain).value_or(LogMean());
+      start += stretch.count - 1;
+    } while (start + 1 < aim.requests && looks_much_faster(lead) && armdyno::judge(lead).verdict == Verdict::tie);
+    add_gain(k_speculation_factor, plain);
+    if (armdyno::judge(lead).verdict != Verdict::faster) {
       winner = plain;
     }
   }
@@ -205,7 +215,12 @@ Candidate prove_on_requests(Lab& lab, const Judge& judge, const Aim& aim, Candid
   if (const Candidate untuned = with_default_settings(winner); untuned != winner) {
     others[untuned] = "attention and other settings";
   }
-  compare(others, deadline - lab.used());
+  std::vector<Candidate> all{winner};
+  all.append_range(std::views::keys(others));
+  lab.replay_block(all, stretch_from(first, (deadline - lab.used()) / all.size()), Phase::final);
+  for (const auto& [other, factor] : others) {
+    add_gain(factor, other);
+  }
   return winner;
 }
 

@@ -19,6 +19,8 @@ constexpr double k_kleidiai = 0.1;
 constexpr double k_repacking = 0.5;
 constexpr double k_context_setting = 0.06;
 constexpr double k_interaction = 0.03;
+// It lacks the kernels that make some types fast, so its samples say little about which file is the fastest.
+constexpr double k_file_on_plain_build = 1;
 constexpr double k_negligible = 0.005;
 constexpr double k_short_prompt = 0.3;
 constexpr double k_drift_per_step = 0.03;
@@ -76,7 +78,8 @@ SpeedModel::SetupTerms SpeedModel::terms_of(const Candidate& setup) {
   };
   add(terms.loading, "file " + setup.model, k_file_or_instructions);
   add(terms.loading, instructions, k_file_or_instructions);
-  terms.loading.push_back({effect(setup.model + " on " + build.name, k_interaction)});
+  terms.loading.push_back(
+      {effect(setup.model + " on " + build.name, build.base.empty() ? k_file_on_plain_build : k_interaction)});
   if (build.kleidiai) {
     add(terms.loading, "KleidiAI", k_kleidiai);
   }

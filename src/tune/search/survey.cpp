@@ -8,8 +8,6 @@
 namespace armdyno {
 namespace {
 
-constexpr double k_survey_share_of_budget = 0.4;
-
 std::vector<Candidate> plan(const Lab& lab, const Judge& judge, const Aim& aim) {
   std::vector<Candidate> candidates;
   for (const auto& [name, subject] : lab.subjects()) {
@@ -60,16 +58,20 @@ std::vector<Candidate> starting_candidates(const Lab& lab, const Aim& aim, const
   return candidates;
 }
 
-Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim) {
+Survey survey_files_and_builds(Lab& lab, const Judge& judge, const Aim& aim, Seconds deadline) {
   Survey survey;
   const auto look_at = [&](const Candidate& candidate) {
     lab.run_block({candidate}, [&](auto&) { return lab.short_probe(Part::turn); }, Phase::search);
     survey.tried.push_back(candidate);
     return judge.lacks_memory(candidate);
   };
-  const Seconds deadline = lab.used() + (aim.budget - lab.used()) * k_survey_share_of_budget;
   lab.cool_down(aim.budget / 10);
   for (Candidate candidate : plan(lab, judge, aim)) {
+    if (!aim.quick && lab.has_speeds() && find_build(candidate.build).base.empty() &&
+        std::ranges::contains(by_merit(survey.tried, judge), candidate.model, &Candidate::model)) {
+      survey.in_reserve.push_back(candidate);
+      continue;
+    }
     // The user's own file is wanted in every table, however short the time.
     const bool is_owed = lab.subjects().at(candidate.model).file.method == "given" &&
                          !std::ranges::contains(survey.tried, candidate.model, &Candidate::model);
