@@ -27,7 +27,7 @@ struct Timetable {
     proof_starts = aim.budget - std::min(0.14 * for_tokens, Seconds(300));
     request_proof_starts = proof_starts - 0.4 * for_requests;
     requests_start = proof_starts - for_requests;
-    sustained_starts = requests_start - for_tokens * std::clamp(for_tokens / Seconds(6000), 0.16, 0.4);
+    sustained_starts = requests_start - for_tokens * std::clamp(for_tokens / Seconds(9000), 0.1, 0.4);
     survey_starts = 0.5 * sustained_starts;
   }
 
