@@ -24,7 +24,8 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
     original, ours = folder / "original.gguf", folder / "ours.gguf"
     from_nothing = not (folder / "cache" / "calibration").exists()
     armdyno("convert", MODELS[size], "-o", original)
-    timing = time_command([ARMDYNO, "quantize", MODELS[size], "-o", ours, "--type", options.type])
+    choices = ["--type", options.type, "--calibration-tokens", options.calibration_tokens]
+    timing = time_command([ARMDYNO, "quantize", MODELS[size], "-o", ours, *choices])
 
     imatrix = make_imatrix(original, folder, options.imatrix_chunks)
     stock = {
@@ -69,6 +70,7 @@ def compare(size: str, options: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--type", default="Q4_0")
+    parser.add_argument("--calibration-tokens", type=int, default=32768)
     add_text_options(parser)
     for_each_model(parser, compare)
 

@@ -69,6 +69,16 @@ def test_the_seed_and_the_prompts_decide_the_file(model, tmp_path):
     assert first not in others
 
 
+def test_fewer_calibration_tokens_give_another_file_and_too_few_are_refused(model, tmp_path):
+    quantize(model, tmp_path / "usual.gguf")
+    quantize(model, tmp_path / "brief.gguf", "--calibration-tokens", 2048)
+    assert (tmp_path / "usual.gguf").read_bytes() != (tmp_path / "brief.gguf").read_bytes()
+    refusal = armdyno(
+        "quantize", model, "-o", tmp_path / "no.gguf", "--type", "Q4_0", "--calibration-tokens", 9, expect=2
+    )
+    assert "2048" in refusal.err
+
+
 def test_rounding_gives_the_same_file_on_any_number_of_threads(model, tmp_path):
     quantize(model, tmp_path / "one.gguf")
     forget(tmp_path / "cache", "calibrated", "sensitivities")
