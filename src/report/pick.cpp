@@ -25,7 +25,7 @@ Figure speed_figure(std::string label, std::optional<double> burst, const std::o
     figure.value = number(*burst);
     figure.unit = join_present({margin(*burst, interval), "tok/s"}, " ");
   }
-  if (sustained && sustained_s) {
+  if (sustained && sustained_s >= 1) {
     figure.detail = fmt::format("{} after {}", number(*sustained), format_duration(Seconds(*sustained_s)));
   }
   return figure;

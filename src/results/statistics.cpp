@@ -89,11 +89,6 @@ Ratio judge(const LogMean& speed_ratio) {
   return {speed_ratio.value(), interval, is_plain || differs(speed_ratio, 0.99) ? direction : Verdict::tie};
 }
 
-bool looks_much_faster(const LogMean& speed_ratio) {
-  constexpr double much = 1.1;
-  return speed_ratio.value() > much && speed_ratio.freedom > 0 && speed_ratio.mean > 3 * speed_ratio.error;
-}
-
 bool is_settled(const LogMean& speed_ratio) {
   const auto interval = speed_ratio.interval();
   const double narrow = 1 + 2 * k_least_difference;

@@ -32,8 +32,6 @@ LogMean log_quotient(const LogMean& a, const LogMean& b);
 // stricter than the 95% interval reported, since sampling stops as soon as there is a verdict. With few samples it
 // is too strict, so a 95% interval that lies wholly beyond 15% is a difference too.
 Ratio judge(const LogMean& speed_ratio);
-// A few samples can show this where their verdict is still a tie. It is a reason to take more.
-bool looks_much_faster(const LogMean& speed_ratio);
 
 // Whether more samples are unlikely to change the verdict: a clear difference, or a narrow tie.
 bool is_settled(const LogMean& speed_ratio);

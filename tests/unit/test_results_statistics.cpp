@@ -24,14 +24,6 @@ TEST(Statistics, OneSampleHasNoIntervalAndNoVerdict) {
   EXPECT_FALSE(is_settled(log_mean({5})));
 }
 
-TEST(Statistics, AFewSamplesThatAgreeLookFasterBeforeTheyProveIt) {
-  const LogMean few = log_mean({1.09, 1.15, 1.21});
-  EXPECT_EQ(judge(few).verdict, Verdict::tie);
-  EXPECT_TRUE(looks_much_faster(few));
-  EXPECT_FALSE(looks_much_faster(log_mean({0.8, 1.2, 1.9})));
-  EXPECT_FALSE(looks_much_faster(log_mean({5})));
-}
-
 TEST(Statistics, MatchesTheTextbookInterval) {
   // Logarithms 1, 2 and 3: mean 2, standard error 1/sqrt(3), and t = 4.303 for two degrees of freedom.
   const auto interval = log_mean({std::exp(1), std::exp(2), std::exp(3)}).interval().value();

@@ -201,6 +201,22 @@ TEST(DeviceTuner, ProvesSpeculationOnMoreRequestsIfAFewLeaveALargeGainInDoubt) {
   EXPECT_NE(tuned.result->winner.settings.speculation.kind, Drafter::none);
 }
 
+TEST(DeviceTuner, RacesAFileThatAFewRequestsShowToBeFaster) {
+  struct OtherOnRequests : SimulatedPhone {
+    using SimulatedPhone::SimulatedPhone;
+    Reading replay(const Candidate& candidate, const Stretch& stretch) override {
+      Reading reading = SimulatedPhone::replay(candidate, stretch);
+      for (Sample& sample : reading.requests) {
+        sample.request_ms = candidate.model == "Q8_0" ? std::array{820, 870, 920}.at(*sample.request % 3) : 1000;
+      }
+      return reading;
+    }
+  } phone(1, k_files);
+  const Tuned tuned = tune_on(phone, phone, {.budget = Seconds(200), .requests = 24, .judging_requests = 3});
+  EXPECT_EQ(tuned.result->winner.model, "Q8_0");
+  EXPECT_THAT(tuned.result->rule, ::testing::HasSubstr("contradicted"));
+}
+
 TEST(DeviceTuner, FallsBackOnThePlainBuildIfEveryOtherFailsLate) {
   struct WrongKernels : SimulatedPhone {
     using SimulatedPhone::SimulatedPhone;

@@ -6,6 +6,8 @@ namespace armdyno {
 
 // A rival is given up once it is unlikely to beat the leader by this much.
 constexpr double k_worthwhile_lead = 0.01;
+// As a ratio. The search may give up less than this on purpose, for the sake of heat.
+constexpr double k_large_lead = 1.1;
 
 struct RaceRules {
   Part part = Part::turn;

@@ -9,6 +9,8 @@ namespace {
 
 constexpr double k_erratic_range = 2.5; // from the slowest sample to the fastest
 constexpr double k_far_slower = 1.5;
+// Less than a verdict needs, since a few samples seldom reach one and the race is there to decide.
+constexpr double k_doubting_errors = 3;
 constexpr double k_share_of_budget = 0.1;
 constexpr int k_most_blocks = 8;
 constexpr int k_replayed_requests = 4;
@@ -30,14 +32,14 @@ std::vector<Candidate> with_fewer_threads(const Lab& lab, const Aim& aim, const 
   return all;
 }
 
-// The search may have given up a little speed on purpose, for the sake of heat.
 std::vector<Candidate> faster_in_proof(const Lab& lab, const Judge& judge, const Candidate& winner, Part part) {
   std::vector<Candidate> all;
   const auto proved = in_phase(lab.trial(winner).samples, Phase::final);
   for (const Trial& trial : lab.trials()) {
     const Candidate other{trial.model, trial.build, trial.settings};
     const auto ratio = paired_speed_ratio(in_phase(trial.samples, Phase::final), proved, part, lab.workload());
-    if (ratio && looks_much_faster(*ratio) && judge.may_qualify(other)) {
+    if (ratio && ratio->value() > k_large_lead && ratio->freedom > 0 &&
+        ratio->mean > k_doubting_errors * ratio->error && judge.may_qualify(other)) {
       all.push_back(other);
     }
   }

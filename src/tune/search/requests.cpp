@@ -12,6 +12,7 @@ namespace {
 // A cold request, and enough after it for an interval.
 constexpr int k_least_requests = 4;
 constexpr int k_most_rounds = 3;
+constexpr int k_most_proofs_of_drafts = 4;
 // The challengers and incumbents of all rounds together, about.
 constexpr int k_usual_replays = 16;
 // If the likeliest draft is this much slower than none, the answers do not repeat their prompts.
@@ -195,14 +196,16 @@ Candidate prove_on_requests(Lab& lab, const Judge& judge, const Aim& aim, Candid
     plain.settings.flash_attention |= before_drafts.flash_attention;
     const Seconds each = (deadline - lab.used()) / 6;
     LogMean lead;
-    // A large gain is worth more time than the budget has. A stretch starts cold on the request that ended the last.
-    int start = first;
-    do {
+    // Drafts gain unevenly from request to request, and a large gain is worth more time than the budget has.
+    for (int count = 0, start = first; count < k_most_proofs_of_drafts && start + 1 < aim.requests; ++count) {
       const Stretch stretch = stretch_from(start, each);
       lab.replay_block({winner, plain}, stretch, Phase::final);
+      start += stretch.count - 1; // the next server's cold request
       lead = lead_over(plain).value_or(LogMean());
-      start += stretch.count - 1;
-    } while (start + 1 < aim.requests && looks_much_faster(lead) && armdyno::judge(lead).verdict == Verdict::tie);
+      if (lead.value() < k_large_lead || armdyno::judge(lead).verdict == Verdict::faster) {
+        break;
+      }
+    }
     add_gain(k_speculation_factor, plain);
     if (armdyno::judge(lead).verdict != Verdict::faster) {
       winner = plain;
