@@ -301,14 +301,14 @@ struct LateLoad : Cable {
 
 TEST(DeviceTuner, RacesAgainWhenTheProofContradictsTheSearch) {
   int explained = 0;
-  for (uint32_t seed = 1; seed <= 6; ++seed) {
+  for (uint32_t seed = 1; seed <= 30; ++seed) {
     SimulatedPhone phone(seed, k_files);
     LateLoad loaded(phone);
     const auto [winner, proof, rule] = tune_on(loaded, phone, {}).result.value();
     EXPECT_LE(winner.settings.threads, 2) << seed;
     explained += rule.contains("contradicted") ? 1 : 0;
   }
-  EXPECT_GE(explained, 3); // the others had picked two threads anyway
+  EXPECT_GE(explained, 15); // the others had picked two threads anyway
   EXPECT_THAT(tune_phone(1, {}).result->rule, ::testing::Not(::testing::HasSubstr("contradicted")));
 }
 

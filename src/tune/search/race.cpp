@@ -82,6 +82,9 @@ std::vector<Standing> race(Lab& lab, const std::vector<Candidate>& candidates, c
     } else {
       lab.run_block(open, [&](auto&) { return rules.probe; }, Phase::search);
     }
+    if (block < rules.least_blocks) {
+      continue;
+    }
     open = state.still_open(state.rank(open));
     const Seconds next_block = (lab.used() - start) * static_cast<double>(open.size()) / before;
     if (open.size() <= 1 || lab.used() + next_block > deadline) {

@@ -14,6 +14,7 @@ struct RaceRules {
   Probe probe;
   Stretch stretch; // in its place, for Part::request
   Seconds allowance{60};
+  int least_blocks = 1; // that all of them run, whatever the allowance
   int most_blocks = 100;
 };
 

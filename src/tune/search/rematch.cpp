@@ -12,6 +12,7 @@ constexpr double k_far_slower = 1.5;
 // Less than a verdict needs, since a few samples seldom reach one and the race is there to decide.
 constexpr double k_doubting_errors = 3;
 constexpr double k_share_of_budget = 0.1;
+constexpr int k_blocks_to_outlast_luck = 3;
 constexpr int k_most_blocks = 8;
 constexpr int k_replayed_requests = 4;
 
@@ -52,7 +53,8 @@ std::optional<Rematch> race_again_if_contradicted(Lab& lab, Judge& judge, const 
   const Candidate& winner = finalists.winner;
   const Part part = aim.goal == Goal::turn && aim.requests > 1 ? Part::request : aim.part();
   auto field = aim.goal == Goal::memory ? std::vector<Candidate>() : faster_in_proof(lab, judge, winner, part);
-  if (let_down(lab, finalists)) {
+  const bool is_unsteady = let_down(lab, finalists);
+  if (is_unsteady) {
     field.append_range(with_fewer_threads(lab, aim, winner));
   }
   if (field.empty()) {
@@ -64,17 +66,20 @@ std::optional<Rematch> race_again_if_contradicted(Lab& lab, Judge& judge, const 
                                         .probe = lab.short_probe(part),
                                         .stretch = {0, std::min(aim.requests, k_replayed_requests)},
                                         .allowance = k_share_of_budget * aim.budget,
+                                        .least_blocks = is_unsteady ? k_blocks_to_outlast_luck : 1,
                                         .most_blocks = k_most_blocks});
   if (standings.empty()) {
     return std::nullopt;
   }
 
   const Candidate leader = standings[0].candidate;
+  // A good spell does not undo a bad proof.
+  const bool is_open = is_unsteady && leader == winner;
   std::erase_if(standings, [&](const Standing& each) {
     const LogMean& ratio = each.against_leader;
     const bool is_behind =
         ratio.freedom > 0 ? armdyno::judge(ratio).verdict == Verdict::slower : ratio.value() * k_far_slower < 1;
-    return each.candidate != leader && is_behind;
+    return each.candidate != leader && is_behind && !is_open;
   });
   const auto slowest_speed = [&](const Standing& each) {
     auto samples = lab.trial(each.candidate).samples;

@@ -12,7 +12,7 @@ namespace {
 // A cold request, and enough after it for an interval.
 constexpr int k_least_requests = 4;
 constexpr int k_most_rounds = 3;
-constexpr int k_most_proofs_of_drafts = 4;
+constexpr int k_most_proofs_of_drafts = 6;
 // The challengers and incumbents of all rounds together, about.
 constexpr int k_usual_replays = 16;
 // If the likeliest draft is this much slower than none, the answers do not repeat their prompts.
