@@ -1,7 +1,6 @@
 #include "measure/subject.hpp"
 
 #include "model/gguf/info.hpp"
-#include "util/text.hpp"
 
 #include <algorithm>
 

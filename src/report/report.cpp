@@ -3,7 +3,6 @@
 #include "report/view.hpp"
 #include "util/error.hpp"
 #include "util/file.hpp"
-#include "util/text.hpp"
 
 namespace armdyno::report {
 

@@ -71,6 +71,17 @@ def test_the_summary_opens_with_the_wait_and_says_that_the_run_holds_the_users_t
     assert "<b>birds" not in (folder / "index.html").read_text()
 
 
+def test_requests_that_are_answered_side_by_side_each_get_their_own_answer(tiny, tmp_path):
+    answers = [f"there are {number} birds on the old stone wall" for number in range(24)]
+    asks = ({"prompt": f"{n}?", "grammar": f'root ::= "{text}"', "expected": text} for n, text in enumerate(answers))
+    (tmp_path / "log.jsonl").write_text("".join(json.dumps(ask) + "\n" for ask in asks))
+    results = armdyno(
+        "tune", tiny, *BRIEF, "--prompts", tmp_path / "log.jsonl", "--out", tmp_path / "run", "--json"
+    ).json
+    assert {file["agreement"]["right"] for file in results["files"] if file["agreement"]} == {12}
+    assert results["workload"]["reused_tokens"] >= results["workload"]["shared_prefix_tokens"] > 0
+
+
 def test_against_takes_only_a_file_of_the_same_model(tiny, tmp_path):
     other = tiny_gguf(tmp_path, num_hidden_layers=3)
     assert "--against" in armdyno("tune", tiny, *BRIEF, "--against", other, "--out", tmp_path / "run", expect=2).err

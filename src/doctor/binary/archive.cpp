@@ -7,7 +7,6 @@
 #include "util/file.hpp"
 #include "util/parallel.hpp"
 #include "util/progress.hpp"
-#include "util/text.hpp"
 #include "util/units.hpp"
 
 #include <algorithm>

@@ -1,6 +1,5 @@
 #include "doctor/checks/app.hpp"
 #include "doctor/checks/fixes.hpp"
-#include "util/text.hpp"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,6 @@
 
 #include "model/gguf/parts.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
 
 #include <llama.h>
 

@@ -3,7 +3,6 @@
 #include "model/convert/tensor_map.hpp"
 #include "model/hub/download.hpp"
 #include "model/hub/settings.hpp"
-#include "util/text.hpp"
 
 #include <algorithm>
 
