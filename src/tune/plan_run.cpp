@@ -91,6 +91,7 @@ Run plan_run(const SourceModel& model, const std::vector<Device>& devices, const
   require_working(model);
   Json identity{model.key, run.versions,      aim.quick, aim.goal, aim.runtime, run.max_kl, aim.limits.max_memory_bytes,
                 ctx,       aim.budget.count()};
+  // Left out at its default, so that saved runs keep their keys.
   if (options.calibration_tokens != k_most_calibration_tokens) {
     identity.push_back(options.calibration_tokens);
   }

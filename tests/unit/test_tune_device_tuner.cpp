@@ -185,33 +185,34 @@ TEST(DeviceTuner, LeavesSpeculationOffWhereItLosesOrTheRuntimeLacksIt) {
   EXPECT_EQ(tuned_for_requests(1, 3, Runtime::llama_rn).speculation.kind, Drafter::none);
 }
 
-TEST(DeviceTuner, ProvesSpeculationOnMoreRequestsIfAFewLeaveALargeGainInDoubt) {
-  struct UnevenRequests : SimulatedPhone {
-    using SimulatedPhone::SimulatedPhone;
-    Reading replay(const Candidate& candidate, const Stretch& stretch) override {
-      Reading reading = SimulatedPhone::replay(candidate, stretch);
-      for (Sample& sample : reading.requests) {
-        const double with_drafts = std::array{700, 800, 900}.at((stretch.first + *sample.request) % 3);
-        sample.request_ms = candidate.settings.speculation.kind == Drafter::none ? 1000 : with_drafts;
-      }
-      return reading;
+// Its requests take set times, free of noise.
+struct PhoneWithSetWaits : SimulatedPhone {
+  using WaitMs = std::function<double(const Candidate&, int request)>;
+
+  explicit PhoneWithSetWaits(WaitMs wait) : SimulatedPhone(1, k_files), wait_ms(std::move(wait)) {}
+  Reading replay(const Candidate& candidate, const Stretch& stretch) override {
+    Reading reading = SimulatedPhone::replay(candidate, stretch);
+    for (Sample& sample : reading.requests) {
+      sample.request_ms = wait_ms(candidate, stretch.first + *sample.request);
     }
-  } phone(1, k_files);
+    return reading;
+  }
+
+  WaitMs wait_ms;
+};
+
+TEST(DeviceTuner, ProvesSpeculationOnMoreRequestsIfAFewLeaveALargeGainInDoubt) {
+  PhoneWithSetWaits phone([](const Candidate& candidate, int request) {
+    return candidate.settings.speculation.kind == Drafter::none ? 1000 : std::array{700, 800, 900}.at(request % 3);
+  });
   const Tuned tuned = tune_on(phone, phone, {.budget = Seconds(30), .requests = 24, .judging_requests = 16});
   EXPECT_NE(tuned.result->winner.settings.speculation.kind, Drafter::none);
 }
 
 TEST(DeviceTuner, RacesAFileThatAFewRequestsShowToBeFaster) {
-  struct OtherOnRequests : SimulatedPhone {
-    using SimulatedPhone::SimulatedPhone;
-    Reading replay(const Candidate& candidate, const Stretch& stretch) override {
-      Reading reading = SimulatedPhone::replay(candidate, stretch);
-      for (Sample& sample : reading.requests) {
-        sample.request_ms = candidate.model == "Q8_0" ? std::array{820, 870, 920}.at(*sample.request % 3) : 1000;
-      }
-      return reading;
-    }
-  } phone(1, k_files);
+  PhoneWithSetWaits phone([](const Candidate& candidate, int request) {
+    return candidate.model == "Q8_0" ? std::array{820, 870, 920}.at(request % 3) : 1000;
+  });
   const Tuned tuned = tune_on(phone, phone, {.budget = Seconds(200), .requests = 24, .judging_requests = 3});
   EXPECT_EQ(tuned.result->winner.model, "Q8_0");
   EXPECT_THAT(tuned.result->rule, ::testing::HasSubstr("contradicted"));

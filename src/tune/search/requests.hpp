@@ -11,7 +11,8 @@ Finalists race_on_requests(Lab& lab, Judge& judge, const Aim& aim, Finalists fin
                            std::vector<Gain>& gains);
 
 // Times the winner afresh on the requests that judge, beside the files in `surveyed` that a user would compare it with.
-// Returns it without speculation, unless that is clearly faster there too; attention is then as it was `before_drafts`.
+// Returns it without speculation, unless that is clearly faster there too; flash attention then comes back if it
+// was on `before_drafts`.
 Candidate prove_on_requests(Lab& lab, const Judge& judge, const Aim& aim, Candidate winner,
                             const Settings& before_drafts, const std::vector<Candidate>& surveyed, Seconds deadline,
                             std::vector<Gain>& gains);
